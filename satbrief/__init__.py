@@ -1,0 +1,1 @@
+"""On-board object detection for small satellites: tiles in, briefs down."""

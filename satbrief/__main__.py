@@ -1,0 +1,3 @@
+from satbrief.cli import main
+
+main()

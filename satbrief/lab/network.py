@@ -1,0 +1,106 @@
+"""The detector's network: a trimmed MobileNetV4 with a top-down neck and two heads."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import interpolate, max_pool2d
+
+STRIDES = (8, 16)
+
+
+class ConvNorm(nn.Module):
+    """A convolution with batch norm. Its parts carry timm's names, so that timm's weights load."""
+
+    def __init__(
+        self, inputs: int, outputs: int, kernel: int = 1, stride: int = 1, *, groups: int = 1, relu: bool = True
+    ) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
+        self.bn = nn.BatchNorm2d(outputs, momentum=0.05)
+        self.relu = relu
+        # oneDNN's bfloat16 gradient is several times slower than float32 for these shapes.
+        self.needs_float = groups > 1 and (stride > 1 or kernel > 3)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.needs_float:
+            with torch.autocast("cpu", enabled=False):
+                convolved = self.conv(x.float()).to(x.dtype)
+        else:
+            convolved = self.conv(x)
+        y: Tensor = self.bn(convolved)
+        return y.relu_() if self.relu else y
+
+
+class Bottleneck(nn.Module):
+    """MobileNetV4's inverted bottleneck. A kernel of 0 leaves that depthwise convolution out."""
+
+    def __init__(self, inputs: int, wide: int, outputs: int, first: int, middle: int, stride: int = 1) -> None:
+        super().__init__()
+        self.dw_start = ConvNorm(inputs, inputs, first, groups=inputs, relu=False) if first else nn.Identity()
+        self.pw_exp = ConvNorm(inputs, wide)
+        self.dw_mid = ConvNorm(wide, wide, middle, stride, groups=wide) if middle else nn.Identity()
+        self.pw_proj = ConvNorm(wide, outputs, relu=False)
+        self.residual = stride == 1 and inputs == outputs
+
+    def forward(self, x: Tensor) -> Tensor:
+        y: Tensor = self.pw_proj(self.dw_mid(self.pw_exp(self.dw_start(x))))
+        return x + y if self.residual else y
+
+
+class Head(nn.Module):
+    """Class logits and edge distances, kept apart so that each gets its own INT8 scale."""
+
+    def __init__(self, width: int, classes: int) -> None:
+        super().__init__()
+        self.hidden = ConvNorm(width, width, 3)
+        self.logits = nn.Conv2d(width, classes, 1)
+        self.edges = nn.Conv2d(width, 4, 1)
+        for layer, start in ((self.logits, -5.0), (self.edges, 1.0)):
+            assert layer.bias is not None
+            nn.init.normal_(layer.weight, std=0.01)
+            nn.init.constant_(layer.bias, start)
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        hidden = self.hidden(x)
+        return self.logits(hidden), self.edges(hidden)
+
+
+class Network(nn.Module):
+    """Takes (pixel - 128) / 128 and gives logits and edges at strides 8 and 16.
+
+    An edge value t stands for a distance of (exp(t) - 1) strides from the cell's centre. It can be
+    negative, so a cell can answer for an object that is smaller than the grid.
+    """
+
+    def __init__(self, classes: int, bands: int = 3) -> None:
+        super().__init__()
+        # With live weights, the time goes to moving activations. `stem` and `reduce` are dense
+        # stand-ins for the MobileNetV4 layers that move the most.
+        self.stem = ConvNorm(bands, 32, 7, 4)
+        self.stage8 = nn.Sequential(ConvNorm(32, 96, 3, 2), ConvNorm(96, 64))
+        self.reduce = nn.Sequential(ConvNorm(64, 128, 3, 2), ConvNorm(128, 96, relu=False))
+        self.stage16 = nn.Sequential(*(Bottleneck(96, 192, 96, 0, 3) for _ in range(4)), Bottleneck(96, 384, 96, 3, 0))
+        self.stage32 = nn.Sequential(Bottleneck(96, 576, 128, 3, 3, 2), Bottleneck(128, 512, 128, 5, 5))
+        self.lateral32 = ConvNorm(128, 64)
+        self.smooth32 = nn.Sequential(ConvNorm(192, 96), ConvNorm(96, 96, 3), ConvNorm(96, 64, 3))
+        self.lateral16 = ConvNorm(96, 64)
+        self.smooth16 = ConvNorm(64, 64, 3)
+        self.narrow16 = ConvNorm(64, 48)
+        self.lateral8 = ConvNorm(64, 48)
+        self.smooth8 = ConvNorm(48, 48, 3)
+        self.head8 = Head(48, classes)
+        self.head16 = Head(64, classes)
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        at8 = self.stage8(self.stem(x))
+        at16 = self.stage16(self.reduce(at8))
+        at32 = self.lateral32(self.stage32(at16))
+        near = max_pool2d(at32, 5, 1, 2)
+        top32 = self.smooth32(torch.cat([at32, near, max_pool2d(near, 5, 1, 2)], 1))
+        top16 = self.smooth16(self.lateral16(at16) + interpolate(top32, scale_factor=2.0))
+        top8 = self.smooth8(self.lateral8(at8) + interpolate(self.narrow16(top16), scale_factor=2.0))
+        return (*self.head8(top8), *self.head16(top16))
+
+
+def centred(pixels: Tensor) -> Tensor:
+    """Turn uint8 pixels (batch, height, width, bands) into the network's input."""
+    return pixels.float().sub_(128).div_(128).permute(0, 3, 1, 2)
