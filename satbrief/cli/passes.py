@@ -151,8 +151,11 @@ def _print_table(found: list[Pass]) -> None:
             _clock(window.opens, visible.rises),
             f"{window.duration_s:.0f} s",
         )
-    # A fixed width keeps a narrow terminal from cutting digits off.
-    Console(width=100).print(table)
+    # A fixed width keeps a narrow terminal from cutting digits off. click can print "°" in an ASCII locale.
+    console = Console(width=100)
+    with console.capture() as rendered:
+        console.print(table)
+    click.echo(rendered.get(), nl=False)
     link_s = sum(window_of(visible, DEFAULT_LIMIT_S).duration_s for visible in found)
     click.echo(f"{len(found)} {'pass' if len(found) == 1 else 'passes'}, {link_s / 60:.1f} min of windows")
 

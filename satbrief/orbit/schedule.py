@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-# Partial plans kept at each step. Up to five chances that overlap, that is all of them.
+# Partial plans kept at each step. For a group of up to four chances, that is all of them.
 _BEAM = 64
 
 

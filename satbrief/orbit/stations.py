@@ -9,6 +9,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from satbrief.errors import SatbriefError
+from satbrief.orbit.element_set import MAX_NAME_CHARS
 from satbrief.orbit.text import find_table, key_of, plain, read_text, to_number
 
 MAX_STATIONS_CHARS = 1_000_000
@@ -129,6 +130,8 @@ def _parse_table(text: str) -> tuple[Station, ...]:
                 raise StationError("There are more cells than headings. Put quotes around a value with a comma.")
             if not cells.get("name"):
                 raise StationError("The station has no name. Give it one, or remove the line.")
+            if len(cells["name"]) > MAX_NAME_CHARS or re.search(r"[\x00-\x1f\x7f-\x9f]", cells["name"]):
+                raise StationError(f"The name has control characters, or more than {MAX_NAME_CHARS}. Type it again.")
             stations.append(_station(cells["name"], cells))
         except StationError as cause:
             raise StationError(f"line {line}: {cause}") from None
@@ -153,15 +156,17 @@ def _fields_of(header: list[str]) -> list[str | None]:
 
 def _station(name: str, cells: dict[str, str]) -> Station:
     values = {}
+    # A thousands separator is whichever mark the coordinates do not use for decimals. A comma is never safe.
+    separators = ",." if "," in cells.get("lat_deg", "") + cells.get("lon_deg", "") else ","
     for field, (label, _, _, unit) in _RANGES.items():
         cell = cells.get(field, "")
         if not cell and field not in _HEMISPHERES:
             continue
-        if field == "alt_m" and re.fullmatch(r"[1-9],\d{3}( ?m)?", cell):
-            raise StationError(f"Station {name!r} has the height {cell!r}, which reads two ways. Leave out the comma.")
+        if field == "alt_m" and re.fullmatch(rf"[1-9][{separators}]\d{{3}}( ?m)?", cell):
+            raise StationError(f"Station {name!r} has the height {cell!r}, which reads two ways. Give whole metres.")
         if (value := _value(field, cell)) is None:
             given = f"the {label} {cell[:40]!r}" if cell else f"no {label}"
-            raise StationError(f"Station {name[:80]!r} has {given}. Give a number of {unit}.")
+            raise StationError(f"Station {name!r} has {given}. Give a number of {unit}.")
         values[field] = value
     return Station(name, **values)
 
