@@ -1,5 +1,10 @@
 """Errors that are shown as one message. The type says whose fault it was."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
 
 class SatbriefError(Exception):
     """An input or a check failed. Exit status 1."""
@@ -7,3 +12,13 @@ class SatbriefError(Exception):
 
 class UsageError(SatbriefError):
     """The command line or the settings are wrong. Exit status 2."""
+
+
+def problems_in(error: "ValidationError") -> list[str]:
+    """Return one phrase for each thing that is wrong, starting with its key."""
+    phrases = []
+    for problem in error.errors():
+        key = ".".join(map(str, problem["loc"]))
+        text = "unknown key" if problem["type"] == "extra_forbidden" else problem["msg"].removeprefix("Value error, ")
+        phrases.append(f"{key}: {text}" if key else text)
+    return phrases

@@ -1,6 +1,8 @@
-"""Writes that a power cut cannot leave half done."""
+"""File operations that a power cut cannot leave half done, for files and folders alike."""
 
 import os
+import shutil
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -25,3 +27,20 @@ def sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def remove(path: Path) -> None:
+    """Delete a file or a folder, if it is there. A link is deleted, and never followed."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def size_of(path: Path) -> int:
+    """Return the bytes in a file or a folder, or 0 if it is not there."""
+    if path.is_dir():
+        return sum(size_of(each) for each in path.iterdir() if not (each.is_dir() and each.is_symlink()))
+    with suppress(OSError):
+        return path.stat().st_size
+    return 0

@@ -1,0 +1,1 @@
+"""Files to calibrated tiles: formats, georeference, screening and pictures."""

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from satbrief.imagery.read import read_tile
+from satbrief.imagery.read import read_whole
 from satbrief.lab.dataset import IGNORED, Dataset, LabelledTile
 
 _CACHED_TILES = 4096
@@ -32,7 +32,7 @@ class CropSampler:
     def __init__(self, dataset: Dataset, seed: int) -> None:
         self._tiles = dataset.tiles
         self._seed = seed
-        self._pixels = lru_cache(_CACHED_TILES)(lambda path: read_tile(path).pixels)
+        self._pixels = lru_cache(_CACHED_TILES)(read_whole)
         holding = (
             [tile for tile in dataset.tiles if (tile.labels[~tile.crowd] == label).any()]
             for label in range(len(dataset.classes))

@@ -1,0 +1,79 @@
+"""`satbrief detect`."""
+
+import json
+import sys
+from collections import Counter
+from pathlib import Path
+
+import click
+
+from satbrief.cli.options import FILE, FOLDER, json_option
+from satbrief.cli.output import print_table, printable, with_progress
+from satbrief.detect.batch import FileResult, load_model, look_at_files
+from satbrief.detect.bundle import Bundle, find_bundle, shipped_bundles
+from satbrief.detect.cores import allowed_cores
+from satbrief.imagery.findings import outcome_name
+from satbrief.imagery.formats import images_in
+from satbrief.imagery.previews import write_preview
+from satbrief.imagery.reports import Record, records_of, write_geojson
+
+
+@click.command()
+@click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option("--model", help="A bundle's folder, or a shipped name.  [default: the shipped model that suits]")
+@click.option("--sensor", type=click.Choice(["rgb"]), default="rgb", expose_value=False, help="What took the images.")
+@click.option("--confidence", type=click.FloatRange(0.01, 0.99), help="The threshold.  [default: the model's]")
+@click.option("--threads", type=click.IntRange(1, 256), help="Files at a time.  [default: the cores allowed]")
+@click.option("--geojson", type=FILE, help="Also write the detections to this file.")
+@click.option("--previews", type=FOLDER, help="Also write each image, with its boxes, to this folder.")
+@json_option
+def detect(
+    paths: tuple[Path, ...],
+    model: str | None,
+    confidence: float | None,
+    threads: int | None,
+    geojson: Path | None,
+    previews: Path | None,
+    as_json: bool,
+) -> None:
+    """Find objects in image files, or in the images of folders.
+
+    \b
+    Example:
+      satbrief detect tiles/ --previews previews/
+    """
+    files = [file for path in paths for file in images_in(path)]
+    models = [load_model(Bundle.load(folder)) for folder in ([find_bundle(model)] if model else shipped_bundles())]
+    results = look_at_files(files, models, confidence, threads or allowed_cores())
+    rows, features = [], []
+    preview_names: Counter[str] = Counter()
+    failed = False
+    for result in results if as_json else with_progress(results, len(files)):
+        records = records_of(result.finding, result.classes)
+        if result.problem:
+            failed = True
+            click.echo(printable(f"{result.path} cannot be read: {result.problem}."), err=True)
+        elif previews:
+            previews.mkdir(parents=True, exist_ok=True)
+            preview_names[result.path.stem] += 1
+            target = previews / f"{result.path.stem}.boxes{preview_names[result.path.stem]}.jpg"
+            write_preview(result.path, target, result.finding.detections, result.classes)
+        if as_json:
+            click.echo(json.dumps(_line(result, records)))
+        else:
+            counts = Counter(record["class"] for record in records)
+            found = ", ".join(f"{count} {name}" for name, count in counts.most_common()) or "-"
+            best = f"{records[0]['confidence']:.2f}" if records else "-"
+            rows.append((result.path, outcome_name(result.finding.outcome), best, found))
+        if geojson:
+            features += [{"file": str(result.path)} | record for record in records]
+    if not as_json:
+        print_table(["file", "status", "best", "found"], rows)
+    if geojson:
+        write_geojson(geojson, features)
+    sys.exit(failed)
+
+
+def _line(result: FileResult, records: list[Record]) -> Record:
+    line: Record = {"file": str(result.path), "status": outcome_name(result.finding.outcome), "detections": records}
+    return line | ({"reason": result.problem} if result.problem else {"valid": round(result.finding.shares.valid, 3)})

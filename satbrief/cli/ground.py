@@ -1,0 +1,168 @@
+"""`satbrief ground`."""
+
+import json
+import time
+from pathlib import Path
+
+import anyio
+import click
+
+from satbrief.cli.commands import add_commands
+from satbrief.cli.options import EXISTING_FILE, FILE, FOLDER, address, json_option
+from satbrief.cli.output import print_table
+from satbrief.daemon.systemd import log_to_stderr
+from satbrief.downlink.commands import Command
+from satbrief.downlink.uplink import read_key
+from satbrief.errors import UsageError
+from satbrief.ground import exports, receivers
+from satbrief.ground.archive import open_archive
+from satbrief.ground.contents import Contents
+from satbrief.ground.station import Station
+from satbrief.settings import Address
+
+archive_option = click.option(
+    "--archive",
+    type=FOLDER,
+    default="satbrief-ground",
+    envvar="SATBRIEF_ARCHIVE",
+    show_default=True,
+    show_envvar=True,
+    help="The ground archive's folder.",
+)
+out_option = click.option("--out", type=FOLDER, help="Where the exports go.  [default: the archive's folder]")
+
+
+@click.group()
+def ground() -> None:
+    """The ground station. Use one archive for each satellite.
+
+    \b
+    Example:
+      satbrief ground decode out/downlink.bin
+    """
+
+
+@ground.command()
+@archive_option
+@click.option(
+    "--listen",
+    "own",
+    callback=address,
+    default="127.0.0.1:52001",
+    show_default=True,
+    metavar="HOST:PORT",
+    help="Where frames arrive.",
+)
+@click.option("--uplink", callback=address, metavar="HOST:PORT", help="Where receipts and commands go.")
+@click.option("--key-file", type=EXISTING_FILE, help="The uplink's key, in hex.")
+@click.option("--uplink-bps", type=click.IntRange(1200), default=4000, show_default=True, help="The uplink's rate.")
+@click.option("--record", type=FILE, help="Also append every datagram to this file.")
+def listen(
+    archive: Path, own: Address, uplink: Address | None, key_file: Path | None, uplink_bps: int, record: Path | None
+) -> None:
+    """Receive frames over UDP, store them, acknowledge them, and send the queued commands.
+
+    \b
+    Example:
+      satbrief ground listen --uplink 127.0.0.1:52002 --key-file link.key
+    """
+    if bool(uplink) != bool(key_file):
+        raise UsageError("--uplink and --key-file go together: the satellite refuses what is not signed.")
+    log_to_stderr()
+    with open_archive(archive) as opened:
+        station = Station(opened, key_file and read_key(key_file), uplink_bps)
+        anyio.run(receivers.listen, station, own, uplink, record)
+    click.echo(_frames_text(station), err=True)
+
+
+@ground.command()
+@click.argument("recording", type=EXISTING_FILE)
+@archive_option
+@out_option
+def decode(recording: Path, archive: Path, out: Path | None) -> None:
+    """Add a RECORDING of frames to the archive, and export it.
+
+    \b
+    Example:
+      satbrief ground decode out/downlink.bin --archive ground
+    """
+    with open_archive(archive) as opened:
+        station = Station(opened)
+        receivers.decode_recording(station, recording)
+        click.echo(_frames_text(station))
+        _export(Contents(opened), out or archive)
+
+
+@ground.command()
+@archive_option
+@out_option
+def export(archive: Path, out: Path | None) -> None:
+    """Write the archive as GeoJSON, CSV, pictures and one offline HTML page.
+
+    \b
+    Example:
+      satbrief ground export --archive satbrief-state/ground --out received
+    """
+    with open_archive(archive, create=False) as opened:
+        _export(Contents(opened), out or archive)
+
+
+@ground.group()
+@archive_option
+def send(archive: Path) -> None:
+    """Queue a command for the next window. Commands go up in order, each after the one before is answered.
+
+    \b
+    Example:
+      satbrief ground send scrub
+    """
+
+
+def _queue(command: Command, archive: Path | None) -> None:
+    parent = click.get_current_context().parent
+    assert parent
+    with open_archive(archive or parent.params["archive"], create=False) as opened:
+        click.echo(opened.queue(command, time.time()))
+
+
+add_commands(send, "satbrief ground send", _queue, click.option("--archive", type=FOLDER, hidden=True))
+
+
+@ground.command()
+@archive_option
+@click.option(
+    "--cancel", type=click.IntRange(0, 2**63 - 1), metavar="ID", help="Stop sending this one. It may have run already."
+)
+@json_option
+def commands(archive: Path, cancel: int | None, as_json: bool) -> None:
+    """List the commands, with their answers.
+
+    \b
+    Example:
+      satbrief ground commands --json
+    """
+    with open_archive(archive, create=False) as opened:
+        if cancel is not None:
+            opened.cancel(cancel)
+        orders = opened.orders()
+    if as_json:
+        rows = [
+            {"id": o.id, "command": o.name, "state": o.state, "answer": json.loads(o.answer or "null")} for o in orders
+        ]
+        click.echo(json.dumps(rows))
+    else:
+        print_table(["id", "command", "state", "answer"], [(o.id, o.name, o.state, o.answer or "") for o in orders])
+
+
+def _frames_text(station: Station) -> str:
+    frames = station.deframer
+    return (
+        f"{frames.good_frames:,} good frames, {frames.bad_frames:,} damaged, {frames.gaps:,} gaps, "
+        f"{station.malformed_packets:,} malformed packets."
+    )
+
+
+def _export(contents: Contents, folder: Path) -> None:
+    exports.export(contents, folder)
+    detections = sum(len(tile.brief.finding.detections) for tile in contents.tiles.values())
+    click.echo(f"{len(contents.tiles):,} briefs with {detections:,} detections. Open {folder / 'index.html'}")

@@ -1,0 +1,34 @@
+"""Options that several commands take."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from satbrief.settings import Address
+
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+EXISTING_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+FILE = click.Path(dir_okay=False, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+state_option = click.option(
+    "--state",
+    type=FOLDER,
+    default="satbrief-state",
+    envvar="SATBRIEF_STATE",
+    show_default=True,
+    show_envvar=True,
+    help="The daemon's state folder.",
+)
+
+
+def address(ctx: click.Context, param: click.Parameter, value: str | None) -> "Address | None":
+    from satbrief.settings import parse_address
+
+    try:
+        return None if value is None else parse_address(value)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None

@@ -1,0 +1,31 @@
+"""Tables on stdout and progress on stderr."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
+
+import click
+
+T = TypeVar("T")
+
+
+def print_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> None:
+    """Print aligned columns. No cell is wrapped or cut, so the output can be piped."""
+    lines = [[printable(str(cell)) for cell in row] for row in ([header] if header else []) + list(rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        click.echo("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+
+
+def printable(text: str) -> str:
+    """Escape control characters: a file's name must not drive the terminal."""
+    return text if text.isprintable() else repr(text)[1:-1]
+
+
+def with_progress(items: Iterable[T], total: int) -> Iterable[T]:
+    if not sys.stderr.isatty():
+        return items
+    from rich.console import Console
+    from rich.progress import track
+
+    return track(items, "", total, console=Console(stderr=True), transient=True)

@@ -1,0 +1,102 @@
+"""What the daemon asks of its worker, and what comes back. Importing this loads no decoder and no runtime."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from satbrief.detect.bundle import TensorKind
+from satbrief.errors import SatbriefError
+from satbrief.imagery.findings import Detections, Look
+from satbrief.imagery.scene import Region
+from satbrief.imagery.sidecar import Corners
+
+T_co = TypeVar("T_co", covariant=True)
+
+STANDARD_TILE_PX = 640 * 640
+
+
+class Job(Generic[T_co]):
+    """Its parameter is the type of the result."""
+
+
+@dataclass(frozen=True)
+class LoadModels(Job[None]):
+    models: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class LookAt(Job[Look]):
+    path: Path
+    models: tuple[str, ...]
+    threshold: float | None
+    corners: Corners | None
+
+
+@dataclass(frozen=True, slots=True)
+class EncodedPicture:
+    payload: bytes
+    shows: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class MakePictures(Job[list[EncodedPicture]]):
+    """Chips, or a thumbnail if there is no detection."""
+
+    path: Path
+    tile: int
+    detections: Detections
+
+
+@dataclass(frozen=True)
+class CutOut(Job[EncodedPicture]):
+    path: Path
+    tile: int
+    region: Region | None
+    lossless: bool
+
+
+@dataclass(slots=True)
+class ScrubReport:
+    tensors: int = 0
+    stored_copies: int = 0
+    damaged_copies: int = 0
+    known_answer_right: bool = True
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class ScrubModels(Job[ScrubReport]):
+    models: tuple[str, ...]
+    stored: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class FlipBits(Job[int]):
+    count: int
+    seed: int
+    kind: TensorKind | None
+    bit: int | None
+    tensor: str | None
+
+
+class Hang(Job[None]):
+    """Makes every later job wait for ever."""
+
+
+class Crash(Job[None]):
+    """Ends the worker at once, with no answer."""
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """Progress on a large scene: work on this many pixels starts now."""
+
+    pixels: int
+
+
+@dataclass(frozen=True, slots=True)
+class Done:
+    value: Any
+    error: SatbriefError | None
+    repaired_bits: int
+    repaired_tensors: list[str]

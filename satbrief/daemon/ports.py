@@ -1,0 +1,76 @@
+"""What the daemon needs from the world around it."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from satbrief.daemon.jobs import Done, Job, Step
+from satbrief.orbit.elements import Elements
+from satbrief.orbit.windows import Window
+
+
+@dataclass(frozen=True, slots=True)
+class Arrival:
+    """A file that the camera has finished with, or has left unfinished for too long."""
+
+    path: Path
+    size: int
+    sidecar: bytes | None = None
+    problem: str = ""
+    may_grow: bool = False
+    is_tile: bool = True
+    """False for what can only be reported, such as a sidecar that belongs to no tile."""
+
+
+class Camera(Protocol):
+    folder: Path
+    """Where its files are, on the same disk as the state folder."""
+
+    async def arrivals(self, within_s: float) -> list[Arrival]:
+        """Wait for files. They are offered again until they have been handed over."""
+
+    def hand_over(self, moves: Sequence[tuple[Path, Path]]) -> None:
+        """Move files that it has offered to their places in the state folder."""
+
+
+class Radio(Protocol):
+    simulated: bool
+    key: bytes | None
+    """Authenticates the uplink. With None, the uplink is refused."""
+
+    def begin(self, window: Window, elements: Elements) -> None: ...
+
+    async def send(self, frame: bytes) -> None: ...
+
+    async def receive(self) -> bytes: ...
+
+
+class WorkerLostError(Exception):
+    """The worker crashed, or was killed for making no progress."""
+
+
+class Worker(Protocol):
+    """Has numbered lanes, each for one job at a time. Both calls raise WorkerLostError once it is dead."""
+
+    @property
+    def alive(self) -> bool: ...
+
+    async def send(self, lane: int, job: Job[Any]) -> None: ...
+
+    async def receive(self, lane: int) -> Step | Done: ...
+
+    async def kill(self) -> None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Ports:
+    camera: Camera
+    radio: Radio
+    start_worker: Callable[[int], Awaitable[Worker]]
+    """Takes the number of lanes."""
+    threads: int
+    clock: Callable[[], float]
+    """Unix seconds, as the board believes them."""
+    gauges: Callable[[], dict[str, float]]
+    """Telemetry about the machine: disk and memory."""

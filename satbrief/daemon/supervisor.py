@@ -1,0 +1,117 @@
+"""Keeps a worker running, and replaces one that crashes or stops making progress."""
+
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import anyio
+
+from satbrief.daemon.board import Board, log
+from satbrief.daemon.jobs import STANDARD_TILE_PX, Done, Job, LoadModels, Step
+from satbrief.daemon.ports import Worker, WorkerLostError
+from satbrief.errors import SatbriefError
+
+T = TypeVar("T")
+
+_DEADLINES_TO_A_HANG = 5
+_MIN_PATIENCE_S = 1.0
+"""Under a very short deadline, a busy machine would otherwise pass for a hung worker."""
+_START_S = 60.0
+
+
+class NoWorkerError(SatbriefError):
+    """No worker will start. No tile is to blame."""
+
+
+@dataclass(frozen=True, slots=True)
+class Result(Generic[T]):
+    value: T
+    took_s: float
+    repaired_bits: int
+    repaired_tensors: list[str]
+
+
+class Supervisor:
+    """The worker has one lane a thread, and one more for scrubs and commands, which need not wait for tiles."""
+
+    def __init__(self, board: Board) -> None:
+        self._board = board
+        self._worker: Worker | None = None
+        self._starting = anyio.Lock(fast_acquire=True)
+        self._clearing = anyio.Lock(fast_acquire=True)
+        self.side_lane = board.ports.threads
+        self._lanes = [anyio.Lock(fast_acquire=True) for _ in range(self.side_lane + 1)]
+
+    def deadline_s(self, pixels: int) -> float:
+        return self._board.settings.detect.deadline_ms / 1000 * max(1, pixels / STANDARD_TILE_PX)
+
+    def patience_s(self, pixels: int = 0) -> float:
+        return max(_MIN_PATIENCE_S, _DEADLINES_TO_A_HANG * self.deadline_s(pixels))
+
+    async def run(self, lane: int, job: Job[T], patience_s: float, *, alone: bool = False) -> Result[T]:
+        """Raises the job's own error, WorkerLostError or NoWorkerError.
+
+        `alone` holds the other lanes idle, so that a crash can only be this job's doing.
+        """
+        with self._board.health.excused():
+            async with AsyncExitStack() as held:
+                if alone:
+                    await held.enter_async_context(self._clearing)
+                for lock in self._lanes if alone else [self._lanes[lane]]:
+                    await held.enter_async_context(lock)
+                worker = await self._running()
+                began_s = anyio.current_time()
+                done = await self._exchange(worker, lane, job, patience_s)
+        took_s = anyio.current_time() - began_s
+        if done.repaired_bits:
+            self._board.count("repaired", done.repaired_bits)
+            log.info("Repaired %d flipped bits in %d tensors.", done.repaired_bits, len(done.repaired_tensors))
+        if done.error:
+            raise done.error
+        return Result(done.value, took_s, done.repaired_bits, done.repaired_tensors)
+
+    async def replace(self, cause: str, why: str, worker: Worker | None = None) -> None:
+        """Kill the worker. Several lanes may see one loss, so it counts only while `worker` is the current one."""
+        if self._worker and worker in (None, self._worker):
+            lost, self._worker = self._worker, None
+            await lost.kill()
+            self._board.count(f"restarts/{cause}")
+            self._board.alert(f"worker-{cause}", f"The worker is being replaced: {why}.")
+
+    async def stop(self) -> None:
+        if self._worker:
+            await self._worker.kill()
+
+    async def _running(self) -> Worker:
+        async with self._starting:
+            if self._worker and not self._worker.alive:
+                await self.replace("crash", "it ended while idle")
+            for last_try in (False, True):
+                if self._worker:
+                    break
+                try:
+                    self._worker = await self._board.ports.start_worker(len(self._lanes))
+                    # A model that does not load is reported by the job that needs it. Pictures need none.
+                    await self._exchange(
+                        self._worker, self.side_lane, LoadModels(self._board.controls.models), _START_S
+                    )
+                except WorkerLostError as error:
+                    if last_try:
+                        raise NoWorkerError(f"The worker does not start: {error}.") from None
+            assert self._worker
+            return self._worker
+
+    async def _exchange(self, worker: Worker, lane: int, job: Job[Any], patience_s: float) -> Done:
+        try:
+            with anyio.fail_after(patience_s) as limit:
+                await worker.send(lane, job)
+                while isinstance(message := await worker.receive(lane), Step):
+                    patience_s = self.patience_s(message.pixels)
+                    limit.deadline = anyio.current_time() + patience_s
+                return message
+        except TimeoutError:
+            cause, error = "hang", WorkerLostError(f"it made no progress for {patience_s:.3g} s")
+        except WorkerLostError as lost:
+            cause, error = "crash", lost
+        await self.replace(cause, str(error), worker)
+        raise error

@@ -1,0 +1,78 @@
+"""A versioned SQLite file, with running totals that commit together with the rows they count."""
+
+import sqlite3
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from satbrief.errors import SatbriefError
+
+_COMMON = """
+CREATE TABLE IF NOT EXISTS totals (name TEXT PRIMARY KEY, value INTEGER NOT NULL);
+CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+"""
+
+
+class Database:
+    """`durable=False` skips the flush at each commit, for files that need not outlive a power cut."""
+
+    def __init__(self, path: Path, schema: str, version: int, *, durable: bool = True) -> None:
+        self._connection = sqlite3.connect(path, isolation_level=None, timeout=20)
+        self.execute = self._connection.execute
+        self.executemany = self._connection.executemany
+        try:
+            (found,) = self.execute("PRAGMA user_version").fetchone()
+            if found > version:
+                raise SatbriefError(f"{path} has format {found}, and this release reads {version}. Upgrade satbrief.")
+            self.execute(f"PRAGMA synchronous={'FULL' if durable else 'OFF'}")
+            if not found:
+                self.execute("PRAGMA journal_mode=WAL")
+                self._connection.executescript(
+                    f"BEGIN IMMEDIATE; {_COMMON} {schema} PRAGMA user_version={version}; COMMIT;"
+                )
+            self.totals: Counter[str] = Counter(dict(self.execute("SELECT name, value FROM totals")))
+            """As last committed. It is replaced whole, so another thread can read it."""
+        except BaseException:
+            self._connection.close()
+            raise
+        self._changes: Counter[str] = Counter()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """One inside another is part of the outer one. Never await inside it."""
+        if self._connection.in_transaction:
+            yield
+            return
+        self.execute("BEGIN IMMEDIATE")
+        try:
+            yield
+            changed = [(name, self.total(name)) for name, change in self._changes.items() if change]
+            self.executemany("INSERT INTO totals VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = ?2", changed)
+            self.execute("COMMIT")
+            self.totals = Counter(dict(self.totals, **dict(changed)))
+        finally:
+            self._changes.clear()
+            self._connection.rollback()
+
+    def total(self, name: str) -> int:
+        return self.totals[name] + self._changes[name]
+
+    def add(self, name: str, amount: int = 1) -> int:
+        """Change a total, within a transaction, and return its new value."""
+        assert self._connection.in_transaction
+        self._changes[name] += amount
+        return self.total(name)
+
+    def raise_to(self, name: str, value: int) -> None:
+        self.add(name, max(0, value - self.total(name)))
+
+    def note(self, name: str) -> str | None:
+        row = self.execute("SELECT value FROM notes WHERE name = ?", (name,)).fetchone()
+        return row[0] if row else None
+
+    def write_note(self, name: str, value: str) -> None:
+        self.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (name, value))

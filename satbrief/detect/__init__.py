@@ -1,0 +1,1 @@
+"""Tiles to detections: model bundles, guarded weights, decoding and seams."""

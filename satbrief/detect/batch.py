@@ -1,0 +1,53 @@
+"""Looks at many files, one on each core, and gives the results in order."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from satbrief.detect.bundle import Bundle
+from satbrief.detect.detector import look
+from satbrief.detect.model import Model
+from satbrief.imagery.findings import Finding
+from satbrief.imagery.scene import UnreadableError
+from satbrief.imagery.sidecar import parse_sidecar, read_sidecar, sidecar_of
+from satbrief.proto import link_pb2 as wire
+
+
+@dataclass(frozen=True, slots=True)
+class FileResult:
+    path: Path
+    finding: Finding
+    classes: tuple[str, ...] = ()
+    problem: str = ""
+
+
+def load_model(bundle: Bundle) -> Model:
+    """Load a model that repairs itself from the bundle in memory, with no stored copies."""
+    return Model(bundle, lambda damaged: Bundle.unpack(bundle.packed, "The spare copy of the model").packed)
+
+
+def look_at_files(
+    paths: Iterable[Path], models: Sequence[Model], threshold: float | None, threads: int
+) -> Iterator[FileResult]:
+    classes: dict[str | None, tuple[str, ...]] = {model.digest: model.manifest.classes for model in models}
+
+    def one(path: Path) -> FileResult:
+        try:
+            seen = look(path, models, threshold, parse_sidecar(read_sidecar(sidecar_of(path))).corners)
+        except UnreadableError as error:
+            return FileResult(path, Finding(wire.UNREADABLE), problem=str(error))
+        return FileResult(path, seen.finding, classes.get(seen.digest, ()))
+
+    if threads == 1:
+        yield from map(one, paths)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        running: deque[Future[FileResult]] = deque()
+        for path in paths:
+            running.append(pool.submit(one, path))
+            if len(running) > 4 * threads:
+                yield running.popleft().result()
+        for future in running:
+            yield future.result()

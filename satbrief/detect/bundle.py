@@ -1,0 +1,140 @@
+"""A model bundle: an INT8 ONNX file, and a manifest that says how to run and check it."""
+
+import hashlib
+import math
+import struct
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from zlib_ng.zlib_ng import crc32
+
+from satbrief.errors import SatbriefError, problems_in
+from satbrief.files import write_atomically
+
+FORMAT_VERSION = 1
+MAX_BUNDLE_BYTES = 16 << 20
+SHIPPED = Path(__file__).parent / "models"
+_MANIFEST_FILE = "manifest.json"
+_MODEL_FILE = "model.onnx"
+
+TensorKind = Literal["weight", "bias", "scale", "zero-point"]
+Name = Annotated[str, Field(pattern=r"^[\w.+-]{1,40}$")]
+
+
+class BundleError(SatbriefError):
+    """The bundle is damaged, or is not one that this release can run."""
+
+
+class _Frozen(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, ser_json_bytes="base64", val_json_bytes="base64")
+
+
+class Tensor(_Frozen):
+    """Where a tensor's bytes lie in the ONNX file."""
+
+    name: str
+    kind: TensorKind
+    dtype: Literal["int8", "uint8", "int32", "float32"]
+    shape: tuple[int, ...]
+    offset: int = Field(ge=0)
+    crc32: int
+
+    @property
+    def item_bytes(self) -> int:
+        return 4 if self.dtype.endswith("32") else 1
+
+    @property
+    def span(self) -> slice:
+        return slice(self.offset, self.offset + math.prod(self.shape) * self.item_bytes)
+
+
+class Manifest(_Frozen):
+    format_version: Literal[1]
+    name: Name
+    version: Name
+    classes: tuple[str, ...] = Field(min_length=1, max_length=256)
+    bands: tuple[str, ...]
+    pixel_size_m: tuple[float, float]
+    threshold: float = Field(gt=0, lt=1)
+    nms_iou: float = Field(gt=0, lt=1)
+    strides: tuple[int, ...]
+    """For each stride S, the graph has the outputs `logitsS` and `edgesS`."""
+    context_px: int = Field(ge=0, le=512, multiple_of=32)
+    """How far around a cell the network needs to see."""
+    known_answer: bytes
+    """The outputs for the probe tile, joined."""
+    model_crc32: int
+    tensors: tuple[Tensor, ...]
+
+
+class _Version(BaseModel):
+    format_version: int
+
+
+@dataclass(frozen=True)
+class Bundle:
+    manifest: Manifest
+    model: bytes
+    manifest_json: bytes
+
+    @classmethod
+    def parse(cls, manifest_json: bytes, model: bytes, source: object) -> "Bundle":
+        try:
+            if (version := _Version.model_validate_json(manifest_json).format_version) > FORMAT_VERSION:
+                raise BundleError(
+                    f"{source} has bundle format {version}, and this release reads {FORMAT_VERSION}. Upgrade satbrief."
+                )
+            manifest = Manifest.model_validate_json(manifest_json)
+        except ValidationError as error:
+            raise BundleError(f"{source} has a damaged manifest: {'; '.join(problems_in(error)[:3])}.") from None
+        damaged = [tensor.name for tensor in manifest.tensors if crc32(model[tensor.span]) != tensor.crc32]
+        if damaged or crc32(model) != manifest.model_crc32:
+            raise BundleError(
+                f"{source} fails its CRC check in {', '.join(damaged[:3]) or 'the graph'}. Copy it again."
+            )
+        return cls(manifest, model, manifest_json)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Bundle":
+        files = [folder / _MANIFEST_FILE, folder / _MODEL_FILE]
+        if not all(file.is_file() for file in files):
+            raise BundleError(f"{folder} is not a model bundle: a folder with {_MANIFEST_FILE} and {_MODEL_FILE}.")
+        if sum(file.stat().st_size for file in files) > MAX_BUNDLE_BYTES:
+            raise BundleError(f"{folder} is over the {MAX_BUNDLE_BYTES >> 20} MB limit for a bundle.")
+        return cls.parse(files[0].read_bytes(), files[1].read_bytes(), folder)
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        write_atomically(folder / _MODEL_FILE, self.model)
+        write_atomically(folder / _MANIFEST_FILE, self.manifest_json)
+
+    @cached_property
+    def packed(self) -> bytes:
+        """The bundle as one string of bytes. The ONNX file comes first, so the manifest's offsets hold."""
+        return self.model + self.manifest_json + struct.pack("<I", len(self.model))
+
+    @classmethod
+    def unpack(cls, packed: bytes, source: object) -> "Bundle":
+        length = int.from_bytes(packed[-4:], "little")
+        return cls.parse(packed[length:-4], packed[:length], source)
+
+    @cached_property
+    def digest(self) -> str:
+        return digest_of(self.packed)
+
+
+def digest_of(packed: bytes) -> str:
+    return hashlib.sha256(packed).hexdigest()[:16]
+
+
+def shipped_bundles() -> list[Path]:
+    return sorted(manifest.parent for manifest in SHIPPED.glob(f"*/{_MANIFEST_FILE}"))
+
+
+def find_bundle(name_or_path: str | Path) -> Path:
+    """Return a folder as it is given, or else the shipped bundle of that name."""
+    shipped = {path.name: path for path in shipped_bundles()}
+    return Path(name_or_path) if Path(name_or_path).is_dir() else shipped.get(str(name_or_path), Path(name_or_path))

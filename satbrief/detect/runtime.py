@@ -1,0 +1,46 @@
+"""onnxruntime, set up to run from our own buffers."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+# onnxruntime reads this as it is imported, and would otherwise upload telemetry.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import onnxruntime
+
+INPUT = "pixels"
+_PROBE_PX = 96
+
+Outputs = list[NDArray[np.uint8]]
+
+
+class Session:
+    """Runs on the calling thread alone. Several threads may run it at once."""
+
+    def __init__(self, model: bytes, tensors: Mapping[str, NDArray[Any]], strides: tuple[int, ...]) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 4
+        # A plan is kept for every input shape ever seen, which is a leak when tiles differ in size.
+        options.enable_mem_pattern = False
+        # Packed weights are private copies, which no checksum of ours would cover.
+        options.add_session_config_entry("session.disable_prepacking", "1")
+        self._values = {name: onnxruntime.OrtValue.ortvalue_from_numpy(array) for name, array in tensors.items()}
+        for name, value in self._values.items():
+            options.add_initializer(name, value)
+        self._options = options
+        self.output_names = [f"{part}{stride}" for stride in strides for part in ("logits", "edges")]
+        self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+    def run(self, pixels: NDArray[np.uint8]) -> Outputs:
+        """Take rows, columns and bands, with sides that are multiples of 32. Give logits and edges for each stride."""
+        return [output[0] for output in self._session.run(self.output_names, {INPUT: pixels[None]})]
+
+    def probe(self, bands: int) -> NDArray[np.uint8]:
+        """Return the outputs, joined, for a fixed tile of blocks and fine grain."""
+        y, x, band = np.indices((_PROBE_PX, _PROBE_PX, bands))
+        tile = (y // 13 * 89 + x // 21 * 53 + y // 13 * (x // 21) * 31 + band * 17) % 200 + (x * 7 + y * y) % 41
+        return np.concatenate([output.ravel() for output in self.run(tile.astype(np.uint8))])

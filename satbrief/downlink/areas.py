@@ -1,0 +1,103 @@
+"""The operator's areas of interest, from GeoJSON."""
+
+import json
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
+
+from satbrief.errors import SatbriefError, problems_in
+from satbrief.imagery.georeference import Floats
+from satbrief.settings import Section
+
+_MAX_GEOJSON_BYTES = 4 << 20
+_MAX_POINTS = 20_000
+_DEFAULT_WEIGHT = 10.0
+
+
+def _closed(ring: list[tuple[float, float]]) -> list[tuple[float, float]]:
+    ring = ring if ring[0] == ring[-1] else [*ring, ring[0]]
+    if any(180 < abs(a[0] - b[0]) < 360 for a, b in pairwise(ring)):
+        raise ValueError("an edge spans over 180° of longitude, and could go either way. Cut the polygon at 180°")
+    return ring
+
+
+_Point = Annotated[
+    tuple[Annotated[float, Field(ge=-180, le=180)], Annotated[float, Field(ge=-90, le=90)]],
+    BeforeValidator(lambda point: point[:2] if isinstance(point, list) else point),
+]
+_Ring = Annotated[list[_Point], Field(min_length=3), AfterValidator(_closed)]
+
+
+class Area(Section):
+    """One polygon: an outline and its holes, as longitude and latitude."""
+
+    weight: float = Field(ge=0, le=1000)
+    rings: list[_Ring] = Field(min_length=1)
+
+
+def read_areas(path: Path) -> tuple[Area, ...]:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            return parse_areas(file.read(_MAX_GEOJSON_BYTES + 1))
+    except UnicodeDecodeError:
+        raise SatbriefError(f"{path} is not UTF-8 text, which GeoJSON must be.") from None
+
+
+def parse_areas(text: str) -> tuple[Area, ...]:
+    """Read polygons. A feature's `weight` property multiplies the value of what is found inside it."""
+    if len(text) > _MAX_GEOJSON_BYTES:
+        raise SatbriefError(f"The areas are over the {_MAX_GEOJSON_BYTES >> 20} MB limit. Simplify them.")
+    try:
+        areas = tuple(_areas_in(json.loads(text), _DEFAULT_WEIGHT))
+    except ValidationError as error:
+        raise SatbriefError(f"An area is wrong (points are longitude, latitude): {problems_in(error)[0]}.") from None
+    except KeyError as error:
+        raise SatbriefError(f"The areas are not GeoJSON: an object has no {error}.") from None
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise SatbriefError(f"The areas are not GeoJSON polygons: {error}.") from None
+    if sum(len(ring) for area in areas for ring in area.rings) > _MAX_POINTS:
+        raise SatbriefError(f"The areas have over {_MAX_POINTS:,} points. Simplify them.")
+    return areas
+
+
+def _areas_in(node: dict[str, Any], weight: object) -> Iterator[Area]:
+    match node["type"]:
+        case "FeatureCollection" | "GeometryCollection" as kind:
+            for member in node["features" if kind == "FeatureCollection" else "geometries"]:
+                yield from _areas_in(member, weight)
+        case "Feature":
+            properties = {key.strip().lower(): value for key, value in (node.get("properties") or {}).items()}
+            yield from _areas_in(node["geometry"], weight if properties.get("weight") is None else properties["weight"])
+        case "Polygon" | "MultiPolygon" as kind:
+            for rings in [node["coordinates"]] if kind == "Polygon" else node["coordinates"]:
+                yield Area.model_validate({"weight": weight, "rings": rings})
+        case other:
+            raise ValueError(f"type {other!r} encloses no area")
+
+
+class AreaMap:
+    def __init__(self, areas: Sequence[Area]) -> None:
+        self._weights = [area.weight for area in areas]
+        self._edges = [np.array([a + b for ring in area.rings for a, b in pairwise(ring)]) for area in areas]
+        self._bounds = np.array([[*edges[:, :2].min(0), *edges[:, :2].max(0)] for edges in self._edges]).reshape(-1, 4)
+
+    def __bool__(self) -> bool:
+        return bool(self._weights)
+
+    def weights(self, lat: Floats, lon: Floats) -> Floats:
+        """Return for each place the highest weight of the areas that it is in, or 1 outside them all."""
+        best = np.full(len(lat), -1.0)
+        west, south, east, north = self._bounds.T
+        near = (west <= lon.max()) & (east >= lon.min()) & (south <= lat.max()) & (north >= lat.min())
+        for index in np.flatnonzero(near):
+            edges = self._edges[index]
+            edges = edges[(edges[:, 1::2].min(1) <= lat.max()) & (edges[:, 1::2].max(1) > lat.min())]
+            inside = np.zeros(len(lat), bool)
+            for x0, y0, x1, y1 in edges[edges[:, 1] != edges[:, 3]].tolist():
+                inside ^= ((y0 > lat) != (y1 > lat)) & (lon < x0 + (lat - y0) * (x1 - x0) / (y1 - y0))
+            best[inside] = np.maximum(best[inside], self._weights[index])
+        return np.where(best < 0, 1, best)

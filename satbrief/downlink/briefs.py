@@ -1,0 +1,101 @@
+"""A brief, and its packed form. docs/link.md gives the format."""
+
+import struct
+from dataclasses import dataclass
+from enum import IntFlag
+from typing import cast
+
+import numpy as np
+from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
+
+from satbrief.downlink.footprint import decode_footprint, encode_footprint
+from satbrief.errors import SatbriefError
+from satbrief.imagery.findings import Detections, Finding, Shares
+from satbrief.proto import link_pb2 as wire
+
+_OUTCOME_BITS = 0b111
+_MODEL_SHIFT = 7
+_CONFIDENCE_LEVELS = 32
+
+
+class MalformedError(SatbriefError):
+    """The bytes do not follow the link's format."""
+
+
+class Flag(IntFlag):
+    LATE = 1 << 3
+    SIMULATED = 1 << 4
+    PLACED = 1 << 5
+
+
+NO_FLAGS = Flag(0)
+
+
+@dataclass(frozen=True, slots=True)
+class Brief:
+    finding: Finding
+    captured_s: int | None = None
+    model: int = 0
+    """The id of the Model item that names the classes. 0 when no model looked."""
+    flags: Flag = NO_FLAGS
+
+
+def encode_brief(brief: Brief) -> bytes:
+    finding, found = brief.finding, brief.finding.detections
+    places = found.boxes[:, 1] * finding.width + found.boxes[:, 0]
+    order = np.argsort(places, kind="stable")
+    scores = found.labels * _CONFIDENCE_LEVELS + np.rint(found.confidences * (_CONFIDENCE_LEVELS - 1)).astype(np.int64)
+    tile_size, *sizes = _paired(np.vstack([(finding.width, finding.height), found.boxes[order, 2:]])).tolist()
+    boxes = [tile_size, *np.diff(places[order], prepend=0).tolist(), *sizes, *scores[order].tolist()]
+    return wire.Brief(
+        captured_s=brief.captured_s,
+        status=finding.outcome | brief.flags | brief.model << _MODEL_SHIFT,
+        shares=_packed_shares(finding.shares) if tile_size else 0,
+        footprint=finding.georeference and encode_footprint(finding.georeference),
+        boxes=boxes if tile_size else [],
+    ).SerializeToString()
+
+
+def decode_brief(payload: bytes) -> Brief:
+    try:
+        message = wire.Brief.FromString(payload)
+        numbers = np.array(message.boxes or [0], np.int64)
+        outcome = cast(wire.Outcome, message.status & _OUTCOME_BITS)
+        wire.Outcome.Name(outcome)
+        if numbers.max() >> 40:
+            raise ValueError("a box is out of range")
+        width, height = _unpaired(numbers[:1])[0].tolist()
+        steps, sizes, scores = numbers[1:].reshape(3, -1)
+        georeference = decode_footprint(message.footprint, width, height) if message.footprint else None
+    except (DecodeError, ValueError, OverflowError, struct.error) as error:
+        raise MalformedError(f"A brief is malformed: {error}") from None
+    y, x = np.divmod(steps.cumsum(), max(width, 1))
+    labels, levels = np.divmod(scores, _CONFIDENCE_LEVELS)
+    found = Detections(np.column_stack([x, y, _unpaired(sizes)]), labels, levels / (_CONFIDENCE_LEVELS - 1))
+    shares = _unpacked_shares(message.shares) if width else Shares()
+    flags = Flag(message.status & sum(Flag))
+    finding = Finding(outcome, width, height, georeference, shares, found)
+    return Brief(finding, message.captured_s or None, message.status >> _MODEL_SHIFT, flags)
+
+
+def _paired(sizes: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Szudzik's pairing: two sides under 128 take two bytes as one varint, and two under 1,448 take three."""
+    a, b = sizes.T
+    return np.where(a >= b, a * a + a + b, b * b + a)
+
+
+def _unpaired(numbers: NDArray[np.int64]) -> NDArray[np.int64]:
+    root = np.sqrt(numbers).astype(np.int64)
+    rest = numbers - root * root
+    return np.column_stack([np.where(rest < root, rest, root), np.where(rest < root, root, rest - root)])
+
+
+def _packed_shares(shares: Shares) -> int:
+    known = [0 if share is None else round(share * 100) + 1 for share in (shares.cloud, shares.water, shares.snow)]
+    return int.from_bytes(bytes([100 - round(shares.valid * 100), *known]), "little")
+
+
+def _unpacked_shares(packed: int) -> Shares:
+    missing, *known = packed.to_bytes(4, "little")
+    return Shares((100 - missing) / 100, *((percent - 1) / 100 if percent else None for percent in known))

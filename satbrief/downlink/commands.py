@@ -1,0 +1,202 @@
+"""The one table of commands. It serves the control socket, the uplink, `--help` and the manual."""
+
+import zlib
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from satbrief.errors import SatbriefError, UsageError, problems_in
+from satbrief.settings import ClassWeights, Doubling, ScrubInterval, Section, Threshold
+
+MAX_COMMAND_BYTES = 24 << 20
+PART_BYTES = 900
+MAX_PARTS = MAX_COMMAND_BYTES // PART_BYTES
+
+
+@dataclass(frozen=True, slots=True)
+class ReadFrom:
+    """Marks a field that the user gives as a path. The command carries the content."""
+
+    source: Literal["file", "bundle"]
+
+
+def _split(text: object) -> object:
+    return text.split(",") if isinstance(text, str) else text
+
+
+def _pairs(text: object) -> object:
+    if not isinstance(text, str):
+        return text
+    return {name.strip(): weight for name, _, weight in (pair.partition("=") for pair in text.split(","))}
+
+
+_Side = Annotated[int, Field(ge=1)]
+_Offset = Annotated[int, Field(ge=0)]
+
+
+class Command(Section):
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+    name: ClassVar[str]
+    example: ClassVar[str] = ""
+
+
+class Status(Command):
+    """Report tiles, link, clock, models and the last scrub."""
+
+    name = "status"
+
+
+class Scrub(Command):
+    """Check and repair the live weights and stored copies, and run the known-answer tile."""
+
+    name = "scrub"
+
+
+class SetScrubInterval(Command):
+    """Set the time between scrubs."""
+
+    name, example = "scrub-interval", "60"
+    seconds: ScrubInterval
+
+
+class SetThreshold(Command):
+    """Set the confidence that a detection needs. `model` goes back to each model's own."""
+
+    name, example = "threshold", "0.5"
+    confidence: Threshold | Literal["model"]
+
+
+class SetPriorities(Command):
+    """Change class weights or ageing. Briefs that are queued are ranked again."""
+
+    name, example = "priorities", "--weights ship=3,harbor=0.1"
+    weights: Annotated[ClassWeights, BeforeValidator(_pairs)] = Field({}, description="CLASS=WEIGHT, with commas.")
+    doubling_h: Doubling | None = Field(None, description="The hours in which a waiting item's value doubles.")
+
+
+class SetAreas(Command):
+    """Replace the areas of interest with the polygons of a GeoJSON file."""
+
+    name, example = "areas", "straits.geojson"
+    geojson: Annotated[str, ReadFrom("file")]
+
+
+class RequestTile(Command):
+    """Queue a picture of a recent tile, or of a region of it, at full size."""
+
+    name, example = "request-tile", "1207 --region 0,0,256,256 --lossless"
+    tile: int = Field(ge=1, lt=2**40)
+    region: Annotated[tuple[_Offset, _Offset, _Side, _Side] | None, BeforeValidator(_split)] = Field(
+        None, description="X,Y,WIDTH,HEIGHT in pixels."
+    )
+    lossless: bool = Field(False, description="Keep every pixel exact.")
+
+
+class SetElements(Command):
+    """Take new orbital elements from a TLE or OMM file."""
+
+    name, example = "elements", "latest.tle"
+    elements: Annotated[str, ReadFrom("file")]
+    satellite: str | None = Field(None, description="Its name or number, if the file holds several.")
+
+
+class Pause(Command):
+    """Stop detecting. Tiles wait in the queue, and the downlink goes on."""
+
+    name = "pause"
+
+
+class Resume(Command):
+    """Detect again."""
+
+    name = "resume"
+
+
+class UploadModel(Command):
+    """Store a model bundle on board, without using it yet."""
+
+    name, example = "upload-model", "my-model/"
+    bundle: Annotated[bytes, ReadFrom("bundle")]
+
+
+class ActivateModel(Command):
+    """Switch to a stored model, by digest or NAME@VERSION, if it passes its CRCs and self-test."""
+
+    name, example = "activate-model", "aerial@2"
+    model: str = Field(max_length=100)
+
+
+class RollBackModel(Command):
+    """Go back to the models that ran before the last change."""
+
+    name = "rollback-model"
+
+
+class Inject(Command):
+    """Cause a fault: flips, hang or crash. Refused unless the settings allow it."""
+
+    name, example = "inject", "flips --count 8 --kind scale --bit 30"
+    fault: Literal["flips", "hang", "crash"]
+    count: int = Field(1, ge=1, le=1 << 21, description="How many bits to flip.")
+    kind: Literal["weight", "bias", "scale", "zero-point"] | None = Field(
+        None, description="Only in this kind of tensor."
+    )
+    tensor: str | None = Field(None, description="Only in the tensor of this name.")
+    bit: int | None = Field(None, ge=0, le=31, description="Only this bit of an element. 0 is the lowest.")
+    seed: int | None = Field(None, ge=0, description="Chooses the bits.")
+
+
+COMMANDS: dict[str, type[Command]] = {kind.name: kind for kind in Command.__subclasses__()}
+
+
+class Answer(Section):
+    ok: bool
+    result: dict[str, Any]
+    """On failure, its `error` says why."""
+
+    @classmethod
+    def refusal(cls, error: object) -> "Answer":
+        return cls(ok=False, result={"error": str(error)})
+
+
+class _Named(BaseModel):
+    command: str
+    arguments: dict[str, Any] = {}
+
+
+def build_command(name: str, arguments: dict[str, Any]) -> Command:
+    if name not in COMMANDS:
+        raise UsageError(f"There is no command {name[:40]!r}. The commands are {', '.join(COMMANDS)}.")
+    try:
+        return COMMANDS[name].model_validate(arguments)
+    except ValidationError as error:
+        raise UsageError(f"{name}: {'; '.join(problems_in(error)[:5])}.") from None
+
+
+def encode_command(command: Command) -> bytes:
+    arguments = command.model_dump(mode="json", exclude_defaults=True)
+    return _Named(command=command.name, arguments=arguments).model_dump_json().encode()
+
+
+def decode_command(text: bytes) -> Command:
+    try:
+        named = _Named.model_validate_json(text)
+    except ValidationError as error:
+        raise UsageError(f"That is not a command: {problems_in(error)[0]}.") from None
+    return build_command(named.command, named.arguments)
+
+
+def compress_command(command: Command) -> bytes:
+    return zlib.compress(encode_command(command), 9)
+
+
+def decompress_command(body: bytes) -> Command:
+    inflater = zlib.decompressobj()
+    try:
+        text = inflater.decompress(body, MAX_COMMAND_BYTES)
+    except zlib.error as error:
+        raise SatbriefError(f"The command does not decompress: {error}") from None
+    if not inflater.eof:
+        raise SatbriefError(f"The command is cut short, or over the {MAX_COMMAND_BYTES >> 20} MB limit.")
+    return decode_command(text)

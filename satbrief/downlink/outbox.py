@@ -1,0 +1,221 @@
+"""What waits to be sent, in order of worth, in SQLite. A row is one packet, so a large item resumes where it stopped."""
+
+from collections.abc import Container, Iterable, Iterator
+from enum import IntEnum
+
+from zlib_ng.zlib_ng import crc32
+
+from satbrief.database import Database
+from satbrief.downlink.items import MAX_PIECES, PIECE_BYTES, Piece, cut, differences
+from satbrief.proto import link_pb2 as wire
+
+SCHEMA = """
+CREATE TABLE outbox (
+    kind INTEGER NOT NULL, item INTEGER NOT NULL, number INTEGER NOT NULL, pieces INTEGER NOT NULL,
+    tier INTEGER NOT NULL, rank REAL NOT NULL, queued_s REAL NOT NULL, policy INTEGER NOT NULL,
+    sends INTEGER NOT NULL DEFAULT 0, window INTEGER NOT NULL DEFAULT 0, crc INTEGER NOT NULL, data BLOB NOT NULL,
+    UNIQUE (kind, item, number)
+);
+CREATE INDEX outbox_order ON outbox (tier, rank DESC, kind, item, number, pieces, window);
+"""
+
+# What a row takes on disk beside its data: its columns, two index entries, and the slack in SQLite's pages.
+_ROW_BYTES = 160
+_SLACK = 1.5
+_BRIEFS_A_NOTICE = 100
+_NOTICE_BYTES = 1024
+_EVICT_TO = 0.99
+"""Of the quota. Evicting a little extra lets one notice name many briefs."""
+
+
+class Tier(IntEnum):
+    """Lower goes first, and is evicted last."""
+
+    HOUSEKEEPING = 0
+    NOTICE = 1
+    BRIEF = 2
+    REQUESTED = 3
+    LABEL = 4
+    PICTURE = 5
+
+
+def kind_name(kind: int) -> str:
+    return wire.Kind.Name(kind).lower()
+
+
+class Outbox:
+    """For each kind, created = queued + delivered + unconfirmed + evicted, in the database's totals."""
+
+    def __init__(self, database: Database, quota_bytes: int) -> None:
+        self._db = database
+        self._quota_bytes = quota_bytes
+        self._low_mark_bytes = quota_bytes * _EVICT_TO - _NOTICE_BYTES
+
+    def add(
+        self,
+        kind: int,
+        tier: Tier,
+        payload: bytes,
+        *,
+        item: int | None = None,
+        rank: float | None = None,
+        queued_s: float = 0,
+        policy: int = 0,
+    ) -> int:
+        """Queue an item and return its id. With no id it gets its kind's next. With no rank, the oldest goes first."""
+        with self._db.transaction():
+            item = self._insert(kind, tier, payload, item, rank, queued_s, policy)
+            if self._db.total("outbox_bytes") > self._quota_bytes:
+                self._evict()
+        return item
+
+    def holds(self, kind: int, item: int) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM outbox WHERE kind = ? AND item = ?", (kind, item)).fetchone())
+
+    def has_room_for(self, payload_bytes: int, tier: Tier) -> bool:
+        """Return whether a new item would stay, once all that ranks below its tier had been evicted."""
+        query = "SELECT count(*), total(length(data)) FROM outbox WHERE tier <= ?"
+        rows, data_bytes = self._db.execute(query, (tier,)).fetchone()
+        rows += payload_bytes // PIECE_BYTES + 1
+        return bool(rows * _ROW_BYTES + (data_bytes + payload_bytes) * _SLACK < self._low_mark_bytes)
+
+    def keep_newest(self, kind: int, count: int) -> None:
+        """Within a transaction: evict all but the last few of a kind, which would otherwise pile up ahead of briefs."""
+        query = "SELECT DISTINCT kind, item FROM outbox WHERE kind = ? ORDER BY item DESC LIMIT -1 OFFSET ?"
+        self._give_up(self._db.execute(query, (kind, count)).fetchall(), "superseded")
+
+    def queued(self, kind: int | None = None) -> int:
+        kinds = wire.Kind.values() if kind is None else [kind]
+        return sum(self._db.total(f"queued/{kind_name(each)}") for each in kinds)
+
+    def best(self, tiers: range, skip: Container[Piece], window: int, room: int) -> list[tuple[Piece, bytes]]:
+        """Return the best packets not yet sent in `window`, until their data fills `room`."""
+        chosen, damaged = [], []
+        cursor = self._db.execute(
+            "SELECT rowid, kind, item, number, pieces FROM outbox INDEXED BY outbox_order "
+            "WHERE tier BETWEEN ? AND ? AND window != ? ORDER BY tier, rank DESC, kind, item, number",
+            (tiers[0], tiers[-1], window),
+        )
+        for row, *names in cursor:
+            if room <= 0:
+                break
+            if (piece := Piece(*names)) in skip:
+                continue
+            crc, data = self._db.execute("SELECT crc, data FROM outbox WHERE rowid = ?", (row,)).fetchone()
+            if isinstance(data, bytes) and crc == _crc(piece, data):
+                chosen.append((piece, data))
+                room -= 6 + len(piece.prefix) + len(data)
+            else:
+                damaged.append(piece)
+        cursor.close()
+        if damaged:
+            with self._db.transaction():
+                self._db.add("damaged_items", len({piece[:2] for piece in damaged}))
+                self._give_up([piece[:2] for piece in damaged], "damaged in storage")
+        return chosen
+
+    def confirm(self, receipts: Iterable[tuple[int, int, int]]) -> None:
+        """Remove packets that the ground has stored. An item is delivered with its last one."""
+        with self._db.transaction():
+            for kind, item, number in receipts:
+                self._remove(kind, item, (number, number), "delivered")
+
+    def count_sends(self, pieces: Iterable[Piece], window: int, repeats: int) -> None:
+        """Without an uplink: note that these went down, and remove each that has gone in `repeats` windows."""
+        with self._db.transaction():
+            for kind, item, number, _ in pieces:
+                sends = self._db.execute(
+                    "UPDATE outbox SET sends = sends + 1, window = ? WHERE kind = ? AND item = ? AND number = ? RETURNING sends",
+                    (window, kind, item, number),
+                ).fetchall()
+                if sends and sends[0][0] >= repeats:
+                    self._remove(kind, item, (number, number), "unconfirmed")
+
+    def stale_briefs(self, policy: int, after: int, limit: int) -> list[tuple[int, float, bytes | None]]:
+        """Return id, time of queueing and payload of briefs ranked under another policy. One partly delivered has None."""
+        stale = []
+        for item, pieces, queued_s in self._db.execute(
+            "SELECT item, pieces, queued_s FROM outbox WHERE kind = ? AND item > ? AND number = 0 AND policy != ? "
+            "ORDER BY item LIMIT ?",
+            (wire.BRIEF, after, policy, limit),
+        ).fetchall():
+            query = "SELECT data FROM outbox WHERE kind = ? AND item = ? ORDER BY number"
+            parts = [part for (part,) in self._db.execute(query, (wire.BRIEF, item))]
+            stale.append((item, queued_s, b"".join(parts) if len(parts) == pieces else None))
+        return stale
+
+    def rerank_brief(self, item: int, rank: float, policy: int) -> None:
+        self._db.execute(
+            "UPDATE outbox SET rank = ?, policy = ? WHERE kind = ? AND item = ?", (rank, policy, wire.BRIEF, item)
+        )
+
+    def recount(self) -> int:
+        """After a salvage: make the totals true, and return the briefs lost."""
+        with self._db.transaction():
+            held = dict(self._db.execute("SELECT kind, count(DISTINCT item) FROM outbox GROUP BY kind"))
+            lost_briefs = max(0, self.queued(wire.BRIEF) - held.get(wire.BRIEF, 0))
+            for kind in wire.Kind.values():
+                lost = self.queued(kind) - held.get(kind, 0)
+                self._db.add(f"queued/{kind_name(kind)}", -lost)
+                self._db.add(f"{'evicted' if lost > 0 else 'created'}/{kind_name(kind)}", abs(lost))
+            size = sum(_cost(length) for (length,) in self._db.execute("SELECT length(data) FROM outbox"))
+            self._db.add("outbox_bytes", size - self._db.total("outbox_bytes"))
+        return lost_briefs
+
+    def _insert(
+        self, kind: int, tier: Tier, payload: bytes, item: int | None, rank: float | None, queued_s: float, policy: int
+    ) -> int:
+        created = self._db.add(f"created/{kind_name(kind)}")
+        self._db.add(f"queued/{kind_name(kind)}")
+        item = item or self._db.add(f"last_id/{kind_name(kind)}")
+        rows = [
+            (*piece, tier, -created if rank is None else rank, queued_s, policy, _crc(piece, data), data)
+            for piece, data in cut(kind, item, payload)
+        ]
+        self._db.executemany(
+            "INSERT INTO outbox (kind, item, number, pieces, tier, rank, queued_s, policy, crc, data) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            rows,
+        )
+        self._db.add("outbox_bytes", sum(_cost(len(row[-1])) for row in rows))
+        return item
+
+    def _evict(self) -> None:
+        def worst() -> Iterator[tuple[int, int]]:
+            while self._db.total("outbox_bytes") > self._low_mark_bytes:
+                row = self._db.execute("SELECT kind, item FROM outbox ORDER BY tier DESC, rank LIMIT 1").fetchone()
+                if row is None:
+                    return
+                yield row
+
+        self._give_up(worst(), "evicted from a full outbox")
+
+    def _give_up(self, items: Iterable[tuple[int, int]], reason: str) -> None:
+        """Remove items, and tell the ground which briefs were among them. Housekeeping counts the other kinds."""
+        briefs = sorted(
+            item for kind, item in items if self._remove(kind, item, (0, MAX_PIECES), "evicted") and kind == wire.BRIEF
+        )
+        for first in range(0, len(briefs), _BRIEFS_A_NOTICE):
+            notice = wire.Loss(reason=reason, tiles=differences(briefs[first : first + _BRIEFS_A_NOTICE]))
+            self._insert(wire.LOSS, Tier.NOTICE, notice.SerializeToString(), None, None, 0, 0)
+
+    def _remove(self, kind: int, item: int, numbers: tuple[int, int], fate: str) -> bool:
+        """Remove a range of an item's packets. Return whether that was the last of the item."""
+        removed = self._db.execute(
+            "DELETE FROM outbox WHERE kind = ? AND item = ? AND number BETWEEN ? AND ? RETURNING length(data), pieces",
+            (kind, item, *numbers),
+        ).fetchall()
+        self._db.add("outbox_bytes", -sum(_cost(length) for length, _ in removed))
+        if not removed or (removed[0][1] > 1 and self.holds(kind, item)):
+            return False
+        self._db.add(f"queued/{kind_name(kind)}", -1)
+        self._db.add(f"{fate}/{kind_name(kind)}")
+        return True
+
+
+def _cost(data_bytes: int) -> int:
+    return _ROW_BYTES + int(data_bytes * _SLACK)
+
+
+def _crc(piece: Piece, data: bytes) -> int:
+    return crc32(data, crc32(repr(tuple(piece)).encode()))

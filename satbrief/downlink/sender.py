@@ -1,0 +1,51 @@
+"""Chooses what goes in each frame, and sends again what the ground has not confirmed."""
+
+from collections import OrderedDict
+
+from satbrief.downlink.frames import Framer
+from satbrief.downlink.items import Piece
+from satbrief.downlink.outbox import Outbox, Tier
+
+# Virtual channel 0 has the spacecraft's own news, and 1 has the payload's products.
+_CHANNELS = {0: range(Tier.HOUSEKEEPING, Tier.BRIEF), 1: range(Tier.BRIEF, max(Tier) + 1)}
+
+
+class Sender:
+    """Serves one window. With `repeats`, nothing is confirmed, and each packet goes once in that many windows."""
+
+    def __init__(self, outbox: Outbox, framer: Framer, window: int, resend_after_s: float, repeats: int | None) -> None:
+        self._outbox = outbox
+        self._framer = framer
+        self._window = window
+        self._resend_after_s = resend_after_s
+        self._repeats = repeats
+        self._in_flight: OrderedDict[Piece, float] = OrderedDict()
+        self._newest: dict[int, Piece] = {}
+        framer.abandon()
+
+    def next_frame(self, now_s: float) -> bytes | None:
+        self._settle(now_s - self._resend_after_s)
+        for channel, tiers in _CHANNELS.items():
+            for piece, data in self._outbox.best(tiers, self._in_flight, self._window, self._framer.room(channel)):
+                self._framer.add(channel, piece.apid, piece.prefix + data)
+                self._in_flight[piece] = now_s
+                self._newest[channel] = piece
+            if self._framer.holds_data(channel):
+                return self._framer.frame(channel)
+        return None
+
+    def next_timeout_s(self) -> float:
+        return next(iter(self._in_flight.values()), float("inf")) + self._resend_after_s
+
+    def close(self) -> None:
+        self._settle(float("inf"))
+
+    def _settle(self, sent_by_s: float) -> None:
+        settled = []
+        while self._in_flight and next(iter(self._in_flight.values())) <= sent_by_s:
+            settled.append(self._in_flight.popitem(last=False)[0])
+        if self._repeats and settled:
+            half_sent = {piece for channel, piece in self._newest.items() if self._framer.holds_data(channel)}
+            self._outbox.count_sends(
+                [piece for piece in settled if piece not in half_sent], self._window, self._repeats
+            )

@@ -1,0 +1,129 @@
+"""The parts of an offline HTML page, and the ground station's own page."""
+
+import base64
+import heapq
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+
+from satbrief.downlink.briefs import Flag
+from satbrief.ground.archive import Item
+from satbrief.ground.contents import Contents, iso_time
+from satbrief.imagery.findings import outcome_name
+from satbrief.proto import link_pb2 as wire
+
+_MAX_ROWS = 100
+_MAX_MARKS = 5000
+_CHIPS_A_CLASS = 36
+_CHIP_SCALE = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Shown:
+    """A picture on a page. `boxes` are in the tile's pixels."""
+
+    picture: wire.Picture
+    caption: str
+    boxes: list[list[int]]
+
+    @property
+    def data_url(self) -> str:
+        return "data:image/webp;base64," + base64.b64encode(self.picture.image).decode()
+
+    @property
+    def width_px(self) -> int:
+        longest = max(self.picture.width, self.picture.height, 1)
+        return round(self.picture.width * min(_CHIP_SCALE, (260 if len(self.boxes) != 1 else 130) / longest))
+
+
+def render(template: str, target: Path, *packages: str, **values: Any) -> None:
+    """Every value is escaped. `packages` have more templates."""
+    loader = ChoiceLoader([PackageLoader(package) for package in (*packages, "satbrief.ground")])
+    environment = Environment(
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"n": "{:,.0f}".format, "time": iso_time}
+    target.write_text(environment.get_template(template).render(**values), encoding="utf-8")
+
+
+def shared_values(contents: Contents) -> dict[str, Any]:
+    """Return what the sections in `parts.html` show."""
+    tiles = contents.tiles.values()
+    classes: Counter[str] = Counter()
+    marks: Counter[tuple[float, float]] = Counter()
+    for tile in tiles:
+        finding = tile.brief.finding
+        classes.update(class_name(tile.model, label) for label in finding.detections.labels.tolist())
+        if finding.georeference and len(finding.detections):
+            lat, lon = finding.georeference.locate(finding.width / 2, finding.height / 2)
+            marks[round(float(lon), 0), round(float(lat), 0)] += len(finding.detections)
+    unseen = [tile for tile in tiles if tile.brief.finding.outcome != wire.LOOKED]
+    return {
+        "briefs": len(tiles),
+        "classes": classes.most_common(),
+        "marks": marks.most_common(_MAX_MARKS),
+        "unplaced": classes.total() - marks.total(),
+        "simulated": sum(Flag.SIMULATED in tile.brief.flags for tile in tiles),
+        "placed": sum(Flag.PLACED in tile.brief.flags for tile in tiles),
+        "late": sum(Flag.LATE in tile.brief.flags for tile in tiles),
+        "outcomes": Counter(outcome_name(tile.brief.finding.outcome) for tile in tiles).most_common(),
+        "losses": Counter(contents.losses.values()).most_common(),
+        "unseen": [
+            (each.item.id, each.label.name, outcome_name(each.brief.finding.outcome), each.label.reason)
+            for each in unseen
+            if each.label.reason
+        ][-_MAX_ROWS:],
+        "alerts": [alert for _, alert in contents.alerts()[-_MAX_ROWS:]],
+        "orders": contents.archive.orders()[-_MAX_ROWS:],
+        "galleries": _galleries(contents),
+        "pictures": contents.archive.tally(wire.PICTURE)[0],
+        "malformed": len(contents.malformed),
+    }
+
+
+def write_ground_page(contents: Contents, target: Path) -> None:
+    render("ground.html", target, housekeeping=contents.housekeeping(), **shared_values(contents))
+
+
+def class_name(model: wire.Model, label: int) -> str:
+    return model.classes[label] if label < len(model.classes) else f"class-{label}"
+
+
+def _galleries(contents: Contents) -> dict[str, list[Shown]]:
+    """Choose the pictures to show: the surest of each class."""
+    chosen: dict[str, list[tuple[float, int, Shown]]] = defaultdict(list)
+    seen: set[bytes] = set()
+    for index, (item, picture) in enumerate(contents.pictures()):
+        if picture.image not in seen:
+            seen.add(picture.image)
+            heading, confidence, shown = _described(contents, item, picture)
+            heapq.heappush(chosen[heading], (confidence, -index, shown))
+            if len(chosen[heading]) > _CHIPS_A_CLASS:
+                heapq.heappop(chosen[heading])
+    return {
+        heading: [shown for *_, shown in sorted(heap, reverse=True)]
+        for heading, heap in sorted(chosen.items(), key=lambda pair: (pair[0][0].isupper(), pair[0]))
+    }
+
+
+def _described(contents: Contents, item: Item, picture: wire.Picture) -> tuple[str, float, Shown]:
+    tile = contents.tiles.get((item.series, picture.tile))
+    caption = f"tile {picture.tile}" + (", simulated" if tile and Flag.SIMULATED in tile.brief.flags else "")
+    if picture.purpose != wire.Picture.CHIP:
+        heading = "Tiles with no detection" if picture.purpose == wire.Picture.THUMBNAIL else "Requested"
+        return heading, item.id, Shown(picture, caption, [])
+    if tile:
+        found = tile.brief.finding.detections
+        low, high = np.array([picture.x, picture.y]), np.array([picture.x + picture.width, picture.y + picture.height])
+        inside = found[((found.boxes[:, :2] >= low) & (found.boxes[:, :2] + found.boxes[:, 2:] <= high)).all(1)]
+        if len(inside):
+            # A chip of a harbor has ships in it too. Its subject is the largest thing in it.
+            subject = inside[inside.labels == inside.labels[inside.boxes[:, 2:].max(1).argmax()]]
+            best = float(subject.confidences.max())
+            shown = Shown(picture, f"{best:.2f}, {caption}", subject.boxes.tolist())
+            return class_name(tile.model, int(subject.labels[0])), best, shown
+    return "Chips whose brief has not arrived", 0, Shown(picture, caption, [])

@@ -1,0 +1,76 @@
+"""What looking at a scene gives. The detector makes these values, and briefs carry them."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from satbrief.imagery.georeference import Floats, Georeference
+from satbrief.proto import link_pb2 as wire
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Detections:
+    """One row an object."""
+
+    boxes: NDArray[np.int64] = field(default_factory=lambda: np.zeros((0, 4), np.int64))
+    """x, y, width and height, in whole pixels and inside the scene."""
+    labels: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
+    confidences: Floats = field(default_factory=lambda: np.zeros(0))
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, rows: NDArray[np.int64] | NDArray[np.bool_]) -> "Detections":
+        return Detections(self.boxes[rows], self.labels[rows], self.confidences[rows])
+
+    @classmethod
+    def joined(cls, parts: list["Detections"]) -> "Detections":
+        return cls(
+            np.concatenate([part.boxes for part in parts]),
+            np.concatenate([part.labels for part in parts]),
+            np.concatenate([part.confidences for part in parts]),
+        )
+
+    @property
+    def centres(self) -> Floats:
+        return self.boxes[:, :2] + self.boxes[:, 2:] / 2
+
+
+@dataclass(frozen=True, slots=True)
+class Shares:
+    """Parts of the scene, from 0 to 1. None is unknown: RGB cannot tell cloud from snow or a white roof."""
+
+    valid: float = 0.0
+    cloud: float | None = None
+    water: float | None = None
+    snow: float | None = None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Finding:
+    outcome: wire.Outcome
+    width: int = 0
+    height: int = 0
+    georeference: Georeference | None = None
+    shares: Shares = Shares()
+    detections: Detections = field(default_factory=Detections)
+
+    def places(self) -> list[tuple[float, float]] | None:
+        """Return each detection's latitude and longitude, if the scene has a georeference."""
+        if self.georeference is None:
+            return None
+        lat, lon = self.georeference.locate(*self.detections.centres.T)
+        return list(zip(lat.tolist(), lon.tolist(), strict=True))
+
+
+@dataclass(frozen=True, slots=True)
+class Look:
+    finding: Finding
+    digest: str | None
+    """The model that looked, if one did."""
+    stage_s: dict[str, float]
+
+
+def outcome_name(outcome: wire.Outcome) -> str:
+    return "ok" if outcome == wire.LOOKED else wire.Outcome.Name(outcome).lower().replace("_", "-")

@@ -1,0 +1,130 @@
+"""Scores a model on labelled tiles, with pycocotools."""
+
+import io
+from collections.abc import Iterable, Iterator
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from satbrief.detect.batch import load_model, look_at_files
+from satbrief.detect.bundle import Bundle
+from satbrief.detect.cores import allowed_cores
+from satbrief.errors import SatbriefError
+from satbrief.imagery.findings import Detections
+from satbrief.lab.dataset import Dataset
+
+LOWEST_CONFIDENCE = 0.01
+# COCO's usual 100 would miss most of a marina.
+_MAX_DETECTIONS = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class ClassScore:
+    name: str
+    objects: int
+    ap50: float
+    precision: float
+    recall: float
+
+
+@dataclass(frozen=True, slots=True)
+class Score:
+    """Precision, recall and false alarms are at `threshold`."""
+
+    map50: float
+    threshold: float
+    precision: float
+    recall: float
+    classes: tuple[ClassScore, ...]
+    empty_tiles: int
+    false_alarms_on_empty_tiles: int
+    best_f1_threshold: float
+
+
+def detections_of(bundle: Bundle, dataset: Dataset) -> Iterator[Detections]:
+    """Run the same path as `satbrief detect`, down to a low confidence."""
+    if bundle.manifest.classes != dataset.classes:
+        raise SatbriefError(
+            f"The model's classes are {bundle.manifest.classes}, but the labels' are {dataset.classes}."
+        )
+    paths = (tile.path for tile in dataset.tiles)
+    for result in look_at_files(paths, [load_model(bundle)], LOWEST_CONFIDENCE, allowed_cores()):
+        if result.problem:
+            raise SatbriefError(f"{result.path} cannot be read: {result.problem}.")
+        yield result.finding.detections
+
+
+def score(dataset: Dataset, detections: Iterable[Detections], threshold: float) -> Score:
+    found = list(detections)
+    matches = _matches(dataset, found)
+    classes, confidences, hits = [], [], []
+    for label, name in enumerate(dataset.classes):
+        images = [image for image in matches.evalImgs if image and image["category_id"] == label]
+        objects = sum(int((image["gtIgnore"] == 0).sum()) for image in images)
+        counted = [(image, ~image["dtIgnore"][0].astype(bool)) for image in images]
+        confidences.append(np.concatenate([[], *(np.array(image["dtScores"])[rows] for image, rows in counted)]))
+        hits.append(np.concatenate([[], *(image["dtMatches"][0][rows] for image, rows in counted)]) > 0)
+        if objects:
+            ap50 = float(matches.eval["precision"][0, :, label, 0, 0].mean())
+            classes.append(ClassScore(name, objects, ap50, *_rates(confidences[-1], hits[-1], objects, threshold)))
+    pooled = np.concatenate(confidences), np.concatenate(hits), sum(each.objects for each in classes)
+
+    def f1(candidate: float) -> float:
+        precision, recall = _rates(*pooled, candidate)
+        return precision * recall / max(precision + recall, 1e-9)
+
+    empty = [each for tile, each in zip(dataset.tiles, found, strict=True) if not len(tile.labels)]
+    return Score(
+        float(np.mean([each.ap50 for each in classes])),
+        threshold,
+        *_rates(*pooled, threshold),
+        tuple(classes),
+        len(empty),
+        sum(int((each.confidences >= threshold).sum()) for each in empty),
+        max((step / 20 for step in range(1, 20)), key=f1),
+    )
+
+
+def _rates(confidences: NDArray[Any], hits: NDArray[Any], objects: int, threshold: float) -> tuple[float, float]:
+    kept = hits[confidences >= threshold]
+    return float(kept.sum() / max(len(kept), 1)), float(kept.sum() / objects)
+
+
+def _matches(dataset: Dataset, found: list[Detections]) -> Any:
+    truths = [
+        {"image_id": image, "category_id": label, "bbox": [x, y, right - x, bottom - y], "iscrowd": int(crowd)}
+        for image, tile in enumerate(dataset.tiles)
+        for (x, y, right, bottom), label, crowd in zip(
+            tile.corners.tolist(), tile.labels.tolist(), tile.crowd, strict=True
+        )
+    ]
+    guesses = [
+        {"image_id": image, "category_id": label, "bbox": box, "score": confidence}
+        for image, each in enumerate(found)
+        for box, label, confidence in zip(
+            each.boxes.tolist(), each.labels.tolist(), each.confidences.tolist(), strict=True
+        )
+    ]
+    with redirect_stdout(io.StringIO()):
+        matches = COCOeval(_coco(dataset, truths), _coco(dataset, guesses), "bbox")
+        matches.params.iouThrs, matches.params.maxDets = np.array([0.5]), [_MAX_DETECTIONS]
+        matches.params.areaRng, matches.params.areaRngLbl = [[0, 1e10]], ["all"]
+        matches.evaluate()
+        matches.accumulate()
+    return matches
+
+
+def _coco(dataset: Dataset, annotations: list[dict[str, Any]]) -> Any:
+    coco = COCO()
+    coco.dataset = {
+        "images": [{"id": image} for image in range(len(dataset.tiles))],
+        "categories": [{"id": label} for label in range(len(dataset.classes))],
+        "annotations": [each | {"id": number, "area": 1} for number, each in enumerate(annotations, 1)],
+    }
+    coco.createIndex()
+    return coco

@@ -1,0 +1,1 @@
+"""Generated from proto/link.proto by `proto/generate`."""

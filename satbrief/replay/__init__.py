@@ -1,0 +1,1 @@
+"""Flies the daemon itself through a scenario, on a virtual clock."""

@@ -1,0 +1,34 @@
+"""Random fault timelines."""
+
+from random import Random
+
+from satbrief.daemon.mission import plan_mission
+from satbrief.replay.scenario import Scenario
+
+_HOURS = 3.0
+
+
+def fuzzed(base: Scenario, seed: int) -> Scenario:
+    """Return the scenario with this seed and with faults added. The seed alone decides which."""
+    random = Random(seed)
+    stations = [station.name for station in plan_mission(base).stations]
+    hours = base.hours or _HOURS
+
+    def fault() -> dict[str, object]:
+        lasting = {"lasts_h": hours * random.choice([0.0005, 0.01, 0.2]) * random.uniform(0.2, 1)}
+        kinds: list[dict[str, object]] = [
+            {"event": "outage", "station": random.choice([None, *stations])} | lasting,
+            {"event": "dead-band", "band": random.choice(["B2", "B3", "B4"])} | lasting,
+            *({"event": name} | lasting for name in ("power-cut", "power-cut", "full-disk", "ground-restart")),
+            {"event": random.choice(["worker-hang", "worker-crash"])},
+            {"event": "clock-jump", "by_s": random.choice([-1.7e9, -600, -20, 45, 600, 86_400])},
+            {"event": "upsets", "count": random.choice([1, 30, 5000, 200_000])},
+            {"event": "command", "command": random.choice(["scrub", "status", "pause", "resume", "rollback-model"])},
+            {"event": "command", "command": "threshold", "confidence": random.choice([0.2, 0.6])},
+            {"event": "command", "command": "request-tile", "tile": random.randint(1, 30)},
+            {"event": "command", "command": "priorities", "weights": {"ship": random.choice([0, 5])}},
+        ]
+        return random.choice(kinds) | {"at_h": random.uniform(0, hours * 0.999)}
+
+    faults = Scenario.model_validate({"timeline": [fault() for _ in range(random.randint(4, 24))]}).timeline
+    return base.model_copy(update={"seed": seed, "hours": hours, "timeline": base.timeline + faults})

@@ -1,0 +1,170 @@
+"""Replays a scenario, checks it, and writes the results."""
+
+import json
+import logging
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import cache, partial
+from pathlib import Path
+
+import anyio
+from prometheus_client.core import Metric
+
+from satbrief.daemon.metrics import serving_metrics
+from satbrief.daemon.mission import Mission, plan_mission
+from satbrief.daemon.status import tile_counts
+from satbrief.detect.batch import load_model
+from satbrief.detect.bundle import Bundle
+from satbrief.detect.detector import look
+from satbrief.downlink.commands import SetThreshold, UploadModel
+from satbrief.errors import UsageError
+from satbrief.ground.archive import open_archive
+from satbrief.ground.contents import Contents
+from satbrief.ground.exports import detection_records
+from satbrief.imagery.findings import Detections
+from satbrief.imagery.reports import write_geojson
+from satbrief.orbit.elements import UnusableElementsError, check_elements
+from satbrief.replay.captures import plan_shots
+from satbrief.replay.clock import VirtualLoop
+from satbrief.replay.flight import Flight
+from satbrief.replay.invariants import Evidence, broken_invariants, tiles_on_board
+from satbrief.replay.openmetrics import MetricsLog
+from satbrief.replay.record import Sample
+from satbrief.replay.report import write_report
+from satbrief.replay.scenario import Order, Outage, Scenario
+from satbrief.replay.summary import Summary, summarise
+from satbrief.settings import Address
+
+# Fixed, so that the same seed gives the same bytes on any day.
+_DEFAULT_START = datetime(2026, 6, 21, tzinfo=UTC)
+_CHARTED = ("queued/brief", "queued/picture", "queue_tiles", "injected", "repaired")
+
+logging.getLogger("satbrief").addHandler(logging.NullHandler())
+
+
+@dataclass(frozen=True, slots=True)
+class Live:
+    """Run no faster than `speed` times the wall clock, and serve metrics meanwhile."""
+
+    speed: float
+    metrics: Address
+
+
+def replay(
+    scenario: Scenario,
+    out: Path | None,
+    imagery: Path | None = None,
+    live: Live | None = None,
+    progress: Callable[[Sample], None] = lambda sample: None,
+) -> Summary:
+    """With no `out`, only the summary is made."""
+    log, history = MetricsLog(), []
+
+    def sampled(sample: Sample) -> None:
+        progress(sample)
+        if out:
+            log.add(sample.time_s, sample.metrics())
+            history.append((sample.time_s, {key: sample.readings[key] for key in _CHARTED}))
+
+    with flown(scenario, out, imagery, live, sampled) as (flight, evidence, contents):
+        summary = summarise(flight, contents, broken_invariants(evidence))
+        if out:
+            (out / "summary.json").write_text(json.dumps(summary, indent=1) + "\n")
+            write_geojson(out / "detections.geojson", detection_records(contents))
+            log.write(out / "metrics.om")
+            write_report(flight, contents, summary, history, out / "report.html")
+    return summary
+
+
+@contextmanager
+def flown(
+    scenario: Scenario,
+    out: Path | None = None,
+    imagery: Path | None = None,
+    live: Live | None = None,
+    sampled: Callable[[Sample], None] = lambda sample: None,
+) -> Iterator[tuple[Flight, Evidence, Contents]]:
+    """Fly a scenario, and give what it left behind while its scratch folder lasts."""
+    mission = plan_mission(scenario)
+    start = _checked_start(scenario, mission)
+    elements = mission.orbit_at(start)
+    with ExitStack() as held:
+        scratch = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="satbrief-")))
+        shots = plan_shots(scenario, elements, start.timestamp(), imagery, scratch)
+        archive = held.enter_context(open_archive(scratch / "ground", durable=False))
+        recording = (out or scratch) / "downlink.bin"
+        recording.parent.mkdir(parents=True, exist_ok=True)
+        with recording.open("wb") as file:
+            flight = Flight(scenario, mission, elements, start.timestamp(), shots, scratch, archive, file)
+            loop = {"loop_factory": partial(VirtualLoop, live and live.speed)}
+            anyio.run(_fly, flight, live, sampled, backend_options=loop)
+        contents = Contents(archive)
+        yield flight, _evidence(flight, contents, recording), contents
+
+
+async def _fly(flight: Flight, live: Live | None, sampled: Callable[[Sample], None]) -> None:
+    def metrics() -> list[Metric]:
+        return flight.daemon.metrics() if flight.daemon else []
+
+    with ExitStack() as held:
+        if live:
+            loop = anyio.lowlevel.current_token()
+            address = held.enter_context(
+                serving_metrics(live.metrics, lambda: anyio.from_thread.run_sync(metrics, token=loop))
+            )
+            logging.getLogger("satbrief").info(
+                "Metrics on http://%s/metrics. Time runs %g times as fast.", address, live.speed
+            )
+        await flight.fly(sampled)
+
+
+def _checked_start(scenario: Scenario, mission: Mission) -> datetime:
+    if mission.bundle_problem:
+        raise UsageError(mission.bundle_problem)
+    names = [station.name for station in mission.stations]
+    for event in scenario.timeline:
+        if isinstance(event, Outage) and event.station not in (None, *names):
+            raise UsageError(
+                f"The outage at {event.at_h:g} h names {event.station!r}. The stations are {', '.join(names)}."
+            )
+    if not mission.elements:
+        return scenario.start or _DEFAULT_START
+    start = scenario.start or mission.elements.epoch.replace(microsecond=0)
+    try:
+        for moment in (start, start + timedelta(hours=scenario.hours or 0)):
+            check_elements(mission.elements, moment)
+    except UnusableElementsError as error:
+        raise UsageError(f"orbit.elements: {error}") from None
+    return start
+
+
+def _evidence(flight: Flight, contents: Contents, recording: Path) -> Evidence:
+    commands = [event.command for event in flight.scenario.timeline if isinstance(event, Order)]
+    uploads = [Bundle.unpack(each.bundle, "The upload") for each in commands if isinstance(each, UploadModel)]
+    bundles = {bundle.digest: bundle for bundle in (*flight.mission.bundles, *uploads)}
+    commanded = (each.confidence for each in commands if isinstance(each, SetThreshold))
+    thresholds = dict.fromkeys(
+        [flight.scenario.detect.threshold, *(None if each == "model" else each for each in commanded)]
+    )
+    model = cache(lambda digest: load_model(bundles[digest]))
+
+    @cache
+    def clean_answer(path: Path, digest: str, threshold: float | None) -> Detections:
+        return look(path, [model(digest)], threshold).finding.detections
+
+    return Evidence(
+        flight.scenario,
+        flight.mission.stations,
+        flight.camera.captures,
+        flight.radio.contacts,
+        flight.storage,
+        recording,
+        {tile: each for (_, tile), each in contents.tiles.items()},
+        frozenset(tile for _, tile in contents.losses),
+        tiles_on_board(flight.state.database),
+        tile_counts(flight.last_readings),
+        lambda path, digest: (clean_answer(path, digest, threshold) for threshold in thresholds),
+    )

@@ -1,0 +1,145 @@
+"""A scenario: the daemon's own settings, with a start, a length, a camera and a timeline."""
+
+from datetime import UTC, date, datetime, time
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+
+from satbrief.downlink.commands import Command
+from satbrief.errors import SatbriefError, UsageError
+from satbrief.ground.orders import command_from
+from satbrief.settings import ExistingPath, Section, Settings, Share, load_toml
+
+SHIPPED = Path(__file__).parent / "scenarios"
+MAX_HOURS = 4000
+MAX_CAPTURES = 2_000_000
+
+
+def _in_utc(value: object) -> object:
+    if isinstance(value, str):
+        value = datetime.fromisoformat(value)
+    if isinstance(value, datetime):
+        return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
+    if isinstance(value, date):
+        return datetime.combine(value, time(), UTC)
+    raise ValueError("give a time such as 2030-03-01T12:00:00Z")
+
+
+class CameraSettings(Section):
+    every_s: float = Field(60, ge=0.01)
+    count: int | None = Field(None, ge=0, le=MAX_CAPTURES)
+    daylight_only: bool = False
+    targets: ExistingPath | None = None
+    imagery: ExistingPath | None = None
+    distinct_drawings: int = Field(120, ge=1, le=10_000)
+    pixel_m: float = Field(0.5, ge=0.05, le=1000)
+
+
+class BoardSettings(Section):
+    tile_ms: float = Field(150, ge=0.1, le=600_000)
+
+
+class RadiationSettings(Section):
+    upsets_per_bit_day: float = Field(4.04e-7, ge=0, le=0.1)
+    share_in_anomaly: Share = 0.8
+
+
+class _Event(Section):
+    at_h: float = Field(ge=0, le=MAX_HOURS)
+
+
+class _Lasting(_Event):
+    lasts_h: float = Field(gt=0, le=MAX_HOURS)
+
+
+class Order(_Event):
+    event: Literal["command"]
+    command: Command
+
+    @model_validator(mode="before")
+    @classmethod
+    def _build(cls, given: Any, info: ValidationInfo) -> Any:
+        if not isinstance(given.get("command"), str):
+            return given
+        arguments = {key: value for key, value in given.items() if key not in cls.model_fields}
+        try:
+            command = command_from(given["command"], arguments, info.context or Path())
+        except SatbriefError as error:
+            raise ValueError(str(error)) from None
+        return {key: value for key, value in given.items() if key not in arguments} | {"command": command}
+
+
+class Outage(_Lasting):
+    event: Literal["outage"]
+    station: str | None = None
+
+
+class Interruption(_Lasting):
+    event: Literal["power-cut", "full-disk", "ground-restart"]
+
+
+class DeadBand(_Lasting):
+    event: Literal["dead-band"]
+    band: Literal["B2", "B3", "B4", "B8", "B11", "B12"]
+
+
+class WorkerFault(_Event):
+    event: Literal["worker-hang", "worker-crash"]
+
+
+class ClockJump(_Event):
+    event: Literal["clock-jump"]
+    by_s: float = Field(ge=-2e9, le=2e9)
+
+
+class Upsets(_Event):
+    event: Literal["upsets"]
+    count: int = Field(ge=1, le=1 << 21)
+
+
+Event = Annotated[
+    Order | Outage | Interruption | DeadBand | WorkerFault | ClockJump | Upsets, Field(discriminator="event")
+]
+
+
+class Scenario(Settings):
+    title: str = Field("Replay", max_length=200)
+    start: Annotated[datetime, BeforeValidator(_in_utc)] | None = None
+    """By default, the epoch of the elements."""
+    hours: float | None = Field(None, gt=0, le=MAX_HOURS)
+    """By default, until the camera is done and the outbox is empty."""
+    seed: int = Field(0, ge=0)
+    camera: CameraSettings = CameraSettings()
+    board: BoardSettings = BoardSettings()
+    radiation: RadiationSettings = RadiationSettings()
+    timeline: tuple[Event, ...] = Field((), max_length=10_000)
+
+    @field_validator("start")
+    @classmethod
+    def _possible(cls, start: datetime | None) -> datetime | None:
+        if start and not 2002 <= start.year <= 2100:
+            raise ValueError("it must be between 2002 and 2100")
+        return start
+
+    @model_validator(mode="after")
+    def _replayable(self) -> Self:
+        if self.link.kind == "udp":
+            raise ValueError('a replay simulates the link, so link.kind cannot be "udp"')
+        if late := [event for event in self.timeline if event.at_h >= (self.hours or MAX_HOURS)]:
+            raise ValueError(f"the {late[0].event} at {late[0].at_h:g} h comes after the end, at {self.hours} h")
+        return self
+
+
+def find_scenario(name_or_path: str) -> Path:
+    """Return a file as it is given, or else the shipped scenario of that name."""
+    shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.toml"))}
+    if not Path(name_or_path).is_file() and name_or_path not in shipped:
+        raise UsageError(f"There is no scenario file {name_or_path}. The shipped scenarios are {', '.join(shipped)}.")
+    return Path(name_or_path) if Path(name_or_path).is_file() else shipped[name_or_path]
+
+
+def load_scenario(name_or_path: str | None) -> Scenario:
+    if name_or_path is None:
+        return Scenario(title="Each image once", camera=CameraSettings(every_s=2))
+    return load_toml(Scenario, find_scenario(name_or_path))

@@ -1,0 +1,187 @@
+"""The settings file. config/satbrief.toml explains each key."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+
+from satbrief.errors import UsageError, problems_in
+
+_MAX_FILE_BYTES = 1 << 20
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def parse_address(text: object) -> Address:
+    if isinstance(text, Address):
+        return text
+    host, _, port = str(text).rpartition(":")
+    if not (host and port.isdecimal() and int(port) < 65536):
+        raise ValueError(f"{text!r} is not HOST:PORT, such as 127.0.0.1:9464")
+    return Address(host.strip("[]"), int(port))
+
+
+def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    path = (info.context or Path()) / path.expanduser()
+    if not path.exists():
+        raise ValueError(f"{path} does not exist")
+    return path
+
+
+HostAndPort = Annotated[Address, BeforeValidator(parse_address)]
+ExistingPath = Annotated[Path, AfterValidator(_beside_the_file)]
+Threshold = Annotated[float, Field(ge=0.01, le=0.99)]
+ScrubInterval = Annotated[float, Field(ge=0.1, le=86_400)]
+ClassWeights = Annotated[dict[str, Annotated[float, Field(ge=0, le=1000)]], Field(max_length=256)]
+Doubling = Annotated[float, Field(ge=0.01, le=10_000)]
+Megabytes = Annotated[float, Field(gt=0, le=10_000_000)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class DetectSettings(Section):
+    models: tuple[ExistingPath, ...] = Field((), max_length=8)
+    threshold: Threshold | None = None
+    threads: int | None = Field(None, ge=1, le=64)
+    deadline_ms: float = Field(400, ge=1, le=600_000)
+    worker_memory_mb: int = Field(1024, ge=256)
+
+
+class IntegritySettings(Section):
+    scrub_interval_s: ScrubInterval = 300
+    allow_fault_injection: bool = False
+
+
+class StorageSettings(Section):
+    queue_mb: Megabytes = 4096
+    queue_tiles: int = Field(100_000, ge=1)
+    recent_mb: Megabytes = 512
+    quarantine_mb: Megabytes = 256
+    outbox_mb: float = Field(64, ge=0.05, le=100_000)
+    incomplete_after_s: float = Field(30, ge=0.5, le=86_400)
+
+
+class OrbitSettings(Section):
+    elements: ExistingPath | None = None
+    satellite: str | None = None
+    altitude_km: float | None = Field(None, ge=200, le=40_000)
+    inclination_deg: float | None = Field(None, ge=0, le=180)
+    local_time_h: float | None = Field(None, ge=0, lt=24)
+
+    @model_validator(mode="after")
+    def _one_description(self) -> Self:
+        if self.elements and (self.altitude_km, self.inclination_deg, self.local_time_h) != (None, None, None):
+            raise ValueError("give either elements, or an altitude with an inclination or local time")
+        if self.inclination_deg is not None and self.local_time_h is not None:
+            raise ValueError(
+                "give either inclination_deg or local_time_h: a sun-synchronous orbit fixes the inclination"
+            )
+        if self.satellite and not self.elements:
+            raise ValueError("satellite picks one from a file of elements, and none is given")
+        return self
+
+
+class StationSettings(Section):
+    name: str = Field(min_length=1, max_length=80)
+    lat_deg: float | None = Field(None, ge=-90, le=90)
+    lon_deg: float | None = Field(None, ge=-180, le=360)
+    alt_m: float = Field(0, ge=-500, le=9000)
+    mask_deg: float | None = Field(None, ge=0, lt=90)
+    catalogue: ExistingPath | None = None
+
+    @model_validator(mode="after")
+    def _both_coordinates(self) -> Self:
+        if (self.lat_deg is None) != (self.lon_deg is None):
+            raise ValueError("give both lat_deg and lon_deg, or neither to look the name up")
+        return self
+
+
+class ChannelSettings(Section):
+    """The simulated channel. The defaults are assumptions, not measurements of any radio."""
+
+    bit_error_rate_at_horizon: float = Field(2e-5, ge=0, le=0.01)
+    bit_error_rate_at_zenith: float = Field(1e-7, ge=0, le=0.01)
+    frame_loss: Share = 0
+    uplink_loss: Share = 0.05
+    bursts_per_minute: float = Field(0.2, ge=0, le=60)
+    burst_s: float = Field(2, gt=0, le=600)
+    delay_s: float = Field(0.25, ge=0, le=60)
+
+
+class LinkSettings(Section):
+    kind: Literal["simulated", "udp"] | None = None
+    rate_bps: int = Field(32_000, ge=1200, le=4_000_000)
+    uplink_bps: int = Field(4000, ge=1200, le=4_000_000)
+    window_s: float = Field(300, ge=10, le=3600)
+    always_in_view: bool = False
+    resend_after_s: float = Field(8, ge=0.1, le=600)
+    repeats: int | None = Field(None, ge=1, le=10)
+    spacecraft_id: int = Field(42, ge=0, le=1023)
+    send_to: HostAndPort | None = None
+    listen: HostAndPort | None = None
+    key_file: ExistingPath | None = None
+    channel: ChannelSettings = ChannelSettings()
+
+    @model_validator(mode="after")
+    def _fits_its_kind(self) -> Self:
+        if self.kind == "udp" and not self.send_to:
+            raise ValueError('kind = "udp" needs send_to, the HOST:PORT of the radio or ground station')
+        if self.kind != "udp" and (self.send_to or self.listen or self.key_file):
+            raise ValueError('send_to, listen and key_file need kind = "udp". Without it the link would be simulated')
+        return self
+
+
+class PrioritySettings(Section):
+    weights: ClassWeights = {}
+    doubling_h: Doubling = 12
+    areas: ExistingPath | None = None
+
+
+class MetricsSettings(Section):
+    listen: HostAndPort = Address("127.0.0.1", 9464)
+
+
+class Settings(Section):
+    detect: DetectSettings = DetectSettings()
+    integrity: IntegritySettings = IntegritySettings()
+    storage: StorageSettings = StorageSettings()
+    orbit: OrbitSettings = OrbitSettings()
+    stations: tuple[StationSettings, ...] = Field((), max_length=200)
+    link: LinkSettings = LinkSettings()
+    priorities: PrioritySettings = PrioritySettings()
+    metrics: MetricsSettings = MetricsSettings()
+
+
+S = TypeVar("S", bound=Section)
+
+
+def load_toml(kind: type[S], path: Path) -> S:
+    """Read a file of settings. Paths in it are relative to the file. The error lists everything that is wrong."""
+    try:
+        if path.stat().st_size > _MAX_FILE_BYTES:
+            raise UsageError(f"{path} is over the {_MAX_FILE_BYTES >> 20} MB limit for settings.")
+        content: dict[str, Any] = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return kind.model_validate(content, context=path.absolute().parent)
+    except (OSError, UnicodeDecodeError, tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(f"{path} cannot be read as UTF-8 TOML: {error}") from None
+    except ValidationError as error:
+        raise UsageError("\n  ".join([f"{path} has errors:", *problems_in(error)])) from None
