@@ -58,12 +58,32 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
+class Sensor(Section):
+    """What took the images. It fills in what a file's own tags leave out."""
+
+    profile: Literal["rgb", "sentinel2-l1c", "sentinel2-l2a"] | None = None
+    bands: tuple[str, ...] | None = Field(default=None, min_length=1, max_length=64)
+    scale: float | None = Field(default=None, gt=0)
+    offset: float | None = None
+    no_data: float | None = None
+    pixel_m: float | None = Field(default=None, gt=0)
+
+    @model_validator(mode="after")
+    def _one_description(self) -> Self:
+        if self.profile and self.bands:
+            raise ValueError("give either a profile, or the bands of your own camera")
+        return self
+
+
+ANY_SENSOR = Sensor()
+
+
 class DetectSettings(Section):
-    models: tuple[ExistingPath, ...] = Field((), max_length=8)
+    models: tuple[ExistingPath, ...] = Field(default=(), max_length=8)
     threshold: Threshold | None = None
-    threads: int | None = Field(None, ge=1, le=64)
-    deadline_ms: float = Field(400, ge=1, le=600_000)
-    worker_memory_mb: int = Field(1024, ge=256)
+    threads: int | None = Field(default=None, ge=1, le=64)
+    deadline_ms: float = Field(default=400, ge=1, le=600_000)
+    worker_memory_mb: int = Field(default=1024, ge=256)
 
 
 class IntegritySettings(Section):
@@ -73,19 +93,19 @@ class IntegritySettings(Section):
 
 class StorageSettings(Section):
     queue_mb: Megabytes = 4096
-    queue_tiles: int = Field(100_000, ge=1)
+    queue_tiles: int = Field(default=100_000, ge=1)
     recent_mb: Megabytes = 512
     quarantine_mb: Megabytes = 256
-    outbox_mb: float = Field(64, ge=0.05, le=100_000)
-    incomplete_after_s: float = Field(30, ge=0.5, le=86_400)
+    outbox_mb: float = Field(default=64, ge=0.05, le=100_000)
+    incomplete_after_s: float = Field(default=30, ge=0.5, le=86_400)
 
 
 class OrbitSettings(Section):
     elements: ExistingPath | None = None
     satellite: str | None = None
-    altitude_km: float | None = Field(None, ge=200, le=40_000)
-    inclination_deg: float | None = Field(None, ge=0, le=180)
-    local_time_h: float | None = Field(None, ge=0, lt=24)
+    altitude_km: float | None = Field(default=None, ge=200, le=40_000)
+    inclination_deg: float | None = Field(default=None, ge=0, le=180)
+    local_time_h: float | None = Field(default=None, ge=0, lt=24)
 
     @model_validator(mode="after")
     def _one_description(self) -> Self:
@@ -102,10 +122,10 @@ class OrbitSettings(Section):
 
 class StationSettings(Section):
     name: str = Field(min_length=1, max_length=80)
-    lat_deg: float | None = Field(None, ge=-90, le=90)
-    lon_deg: float | None = Field(None, ge=-180, le=360)
-    alt_m: float = Field(0, ge=-500, le=9000)
-    mask_deg: float | None = Field(None, ge=0, lt=90)
+    lat_deg: float | None = Field(default=None, ge=-90, le=90)
+    lon_deg: float | None = Field(default=None, ge=-180, le=360)
+    alt_m: float = Field(default=0, ge=-500, le=9000)
+    mask_deg: float | None = Field(default=None, ge=0, lt=90)
     catalogue: ExistingPath | None = None
 
     @model_validator(mode="after")
@@ -118,24 +138,24 @@ class StationSettings(Section):
 class ChannelSettings(Section):
     """The simulated channel. The defaults are assumptions, not measurements of any radio."""
 
-    bit_error_rate_at_horizon: float = Field(2e-5, ge=0, le=0.01)
-    bit_error_rate_at_zenith: float = Field(1e-7, ge=0, le=0.01)
+    bit_error_rate_at_horizon: float = Field(default=2e-5, ge=0, le=0.01)
+    bit_error_rate_at_zenith: float = Field(default=1e-7, ge=0, le=0.01)
     frame_loss: Share = 0
     uplink_loss: Share = 0.05
-    bursts_per_minute: float = Field(0.2, ge=0, le=60)
-    burst_s: float = Field(2, gt=0, le=600)
-    delay_s: float = Field(0.25, ge=0, le=60)
+    bursts_per_minute: float = Field(default=0.2, ge=0, le=60)
+    burst_s: float = Field(default=2, gt=0, le=600)
+    delay_s: float = Field(default=0.25, ge=0, le=60)
 
 
 class LinkSettings(Section):
     kind: Literal["simulated", "udp"] | None = None
-    rate_bps: int = Field(32_000, ge=1200, le=4_000_000)
-    uplink_bps: int = Field(4000, ge=1200, le=4_000_000)
-    window_s: float = Field(300, ge=10, le=3600)
+    rate_bps: int = Field(default=32_000, ge=1200, le=4_000_000)
+    uplink_bps: int = Field(default=4000, ge=1200, le=4_000_000)
+    window_s: float = Field(default=300, ge=10, le=3600)
     always_in_view: bool = False
-    resend_after_s: float = Field(8, ge=0.1, le=600)
-    repeats: int | None = Field(None, ge=1, le=10)
-    spacecraft_id: int = Field(42, ge=0, le=1023)
+    resend_after_s: float = Field(default=8, ge=0.1, le=600)
+    repeats: int | None = Field(default=None, ge=1, le=10)
+    spacecraft_id: int = Field(default=42, ge=0, le=1023)
     send_to: HostAndPort | None = None
     listen: HostAndPort | None = None
     key_file: ExistingPath | None = None
@@ -161,11 +181,12 @@ class MetricsSettings(Section):
 
 
 class Settings(Section):
+    sensor: Sensor = ANY_SENSOR
     detect: DetectSettings = DetectSettings()
     integrity: IntegritySettings = IntegritySettings()
     storage: StorageSettings = StorageSettings()
     orbit: OrbitSettings = OrbitSettings()
-    stations: tuple[StationSettings, ...] = Field((), max_length=200)
+    stations: tuple[StationSettings, ...] = Field(default=(), max_length=200)
     link: LinkSettings = LinkSettings()
     priorities: PrioritySettings = PrioritySettings()
     metrics: MetricsSettings = MetricsSettings()
@@ -185,3 +206,17 @@ def load_toml(kind: type[S], path: Path) -> S:
         raise UsageError(f"{path} cannot be read as UTF-8 TOML: {error}") from None
     except ValidationError as error:
         raise UsageError("\n  ".join([f"{path} has errors:", *problems_in(error)])) from None
+
+
+def chosen_sensor(given: Sensor, profile_or_file: str | None, offset: float | None) -> Sensor:
+    """Return a sensor with what the command line says put over it."""
+    if profile_or_file and Path(profile_or_file).is_file():
+        given = load_toml(Settings, Path(profile_or_file)).sensor
+    try:
+        if profile_or_file and not Path(profile_or_file).is_file():
+            given = Sensor.model_validate({"profile": profile_or_file.lower()})
+        return given if offset is None else Sensor.model_validate(given.model_dump() | {"offset": offset})
+    except ValidationError as error:
+        raise UsageError(
+            f"--sensor takes a profile or a settings file, and --offset a number. {problems_in(error)[0]}."
+        ) from None

@@ -3,11 +3,12 @@
 import json
 import sys
 from collections import Counter
+from dataclasses import asdict
 from pathlib import Path
 
 import click
 
-from satbrief.cli.options import FILE, FOLDER, json_option
+from satbrief.cli.options import FILE, FOLDER, json_option, sensor_options
 from satbrief.cli.output import print_table, printable, with_progress
 from satbrief.detect.batch import FileResult, load_model, look_at_files
 from satbrief.detect.bundle import Bundle, find_bundle, shipped_bundles
@@ -15,13 +16,14 @@ from satbrief.detect.cores import allowed_cores
 from satbrief.imagery.findings import outcome_name
 from satbrief.imagery.formats import images_in
 from satbrief.imagery.previews import write_preview
-from satbrief.imagery.reports import Record, records_of, write_geojson
+from satbrief.imagery.reports import Record, fire_records, records_of, write_geojson
+from satbrief.settings import ANY_SENSOR, chosen_sensor
 
 
 @click.command()
 @click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option("--model", help="A bundle's folder, or a shipped name.  [default: the shipped model that suits]")
-@click.option("--sensor", type=click.Choice(["rgb"]), default="rgb", expose_value=False, help="What took the images.")
+@sensor_options
 @click.option("--confidence", type=click.FloatRange(0.01, 0.99), help="The threshold.  [default: the model's]")
 @click.option("--threads", type=click.IntRange(1, 256), help="Files at a time.  [default: the cores allowed]")
 @click.option("--geojson", type=FILE, help="Also write the detections to this file.")
@@ -30,6 +32,8 @@ from satbrief.imagery.reports import Record, records_of, write_geojson
 def detect(
     paths: tuple[Path, ...],
     model: str | None,
+    sensor: str | None,
+    offset: float | None,
     confidence: float | None,
     threads: int | None,
     geojson: Path | None,
@@ -39,12 +43,14 @@ def detect(
     """Find objects in image files, or in the images of folders.
 
     \b
-    Example:
+    Examples:
       satbrief detect tiles/ --previews previews/
+      satbrief detect granule/ --sensor sentinel2-l2a --offset -1000 --json
     """
+    camera = chosen_sensor(ANY_SENSOR, sensor, offset)
     files = [file for path in paths for file in images_in(path)]
     models = [load_model(Bundle.load(folder)) for folder in ([find_bundle(model)] if model else shipped_bundles())]
-    results = look_at_files(files, models, confidence, threads or allowed_cores())
+    results = look_at_files(files, models, confidence, threads or allowed_cores(), camera)
     rows, features = [], []
     preview_names: Counter[str] = Counter()
     failed = False
@@ -57,18 +63,19 @@ def detect(
             previews.mkdir(parents=True, exist_ok=True)
             preview_names[result.path.stem] += 1
             target = previews / f"{result.path.stem}.boxes{preview_names[result.path.stem]}.jpg"
-            write_preview(result.path, target, result.finding.detections, result.classes)
+            write_preview(result.path, target, result.finding.detections, result.classes, camera)
         if as_json:
             click.echo(json.dumps(_line(result, records)))
         else:
-            counts = Counter(record["class"] for record in records)
+            counts = Counter(record["class"] for record in records) + Counter(fire=len(result.finding.fires))
             found = ", ".join(f"{count} {name}" for name, count in counts.most_common()) or "-"
             best = f"{records[0]['confidence']:.2f}" if records else "-"
-            rows.append((result.path, outcome_name(result.finding.outcome), best, found))
+            cloud = "unknown" if (share := result.finding.shares.cloud) is None else f"{share:.0%}"
+            rows.append((result.path, outcome_name(result.finding.outcome), cloud, best, found))
         if geojson:
             features += [{"file": str(result.path)} | record for record in records]
     if not as_json:
-        print_table(["file", "status", "best", "found"], rows)
+        print_table(["file", "status", "cloud", "best", "found"], rows)
     if geojson:
         write_geojson(geojson, features)
     sys.exit(failed)
@@ -76,4 +83,7 @@ def detect(
 
 def _line(result: FileResult, records: list[Record]) -> Record:
     line: Record = {"file": str(result.path), "status": outcome_name(result.finding.outcome), "detections": records}
-    return line | ({"reason": result.problem} if result.problem else {"valid": round(result.finding.shares.valid, 3)})
+    if result.problem:
+        return line | {"reason": result.problem}
+    shares = {name: share and round(share, 3) for name, share in asdict(result.finding.shares).items()}
+    return line | shares | {"fires": fire_records(result.finding), "synthetic_bands": result.finding.synthetic_bands}

@@ -70,7 +70,7 @@ def listen(
         raise UsageError("--uplink and --key-file go together: the satellite refuses what is not signed.")
     log_to_stderr()
     with open_archive(archive) as opened:
-        station = Station(opened, key_file and read_key(key_file), uplink_bps)
+        station = Station(opened, read_key(key_file) if key_file else None, uplink_bps)
         anyio.run(receivers.listen, station, own, uplink, record)
     click.echo(_frames_text(station), err=True)
 

@@ -1,5 +1,6 @@
 """Options that several commands take."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,6 +24,14 @@ state_option = click.option(
     show_envvar=True,
     help="The daemon's state folder.",
 )
+
+
+def sensor_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds `sensor` and `offset`, for `chosen_sensor`."""
+    profiles = "rgb, sentinel2-l1c, sentinel2-l2a, or a settings file with a [sensor] section."
+    offset = "Added to each number before scaling. Sentinel-2: -1000 since January 2022, else 0."
+    command = click.option("--offset", type=float, metavar="DN", help=offset)(command)
+    return click.option("--sensor", help=f"For files without tags: {profiles}")(command)
 
 
 def address(ctx: click.Context, param: click.Parameter, value: str | None) -> "Address | None":

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from satbrief.cli.options import EXISTING_FOLDER, FOLDER, address
+from satbrief.cli.options import EXISTING_FOLDER, FOLDER, address, sensor_options
 from satbrief.cli.output import print_table, with_progress
 from satbrief.daemon.systemd import log_to_stderr
 from satbrief.errors import UsageError
@@ -19,7 +19,7 @@ from satbrief.replay.record import Sample
 from satbrief.replay.report import duration_text, size_text
 from satbrief.replay.scenario import Scenario, load_scenario
 from satbrief.replay.summary import Summary
-from satbrief.settings import Address
+from satbrief.settings import Address, chosen_sensor
 
 _PROGRESS_EVERY_S = 3
 
@@ -51,6 +51,7 @@ def live_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.command()
 @click.argument("scenario", required=False)
 @click.option("--imagery", type=EXISTING_FOLDER, help="Capture each of this folder's images once.")
+@sensor_options
 @click.option("--seed", type=click.IntRange(0), help="[default: the scenario's]")
 @click.option("--out", type=FOLDER, required=True, help="Where the report and the other results go.")
 @click.option(
@@ -60,6 +61,8 @@ def live_options(command: Callable[..., None]) -> Callable[..., None]:
 def replay(
     scenario: str | None,
     imagery: Path | None,
+    sensor: str | None,
+    offset: float | None,
     seed: int | None,
     out: Path,
     fuzz: int | None,
@@ -79,6 +82,7 @@ def replay(
     if not (scenario or imagery or fuzz):
         raise UsageError("Give a scenario, or --imagery. For a first look, run `satbrief demo`.")
     loaded = load_scenario(scenario or ("stress" if fuzz else None))
+    loaded = loaded.model_copy(update={"sensor": chosen_sensor(loaded.sensor, sensor, offset)})
     loaded = loaded if seed is None else loaded.model_copy(update={"seed": seed})
     if fuzz:
         _fuzz(loaded, fuzz, imagery, out)
@@ -93,10 +97,8 @@ def fly(scenario: Scenario, out: Path, imagery: Path | None, live: run.Live | No
         nonlocal shown_s
         if time.monotonic() > shown_s + _PROGRESS_EVERY_S:
             shown_s, readings = time.monotonic(), sample.readings
-            click.echo(
-                f"{iso_time(sample.time_s)}  {readings['captured']:,} tiles, {readings['delivered/brief']:,} briefs delivered",
-                err=True,
-            )
+            counts = f"{readings['captured']:,} tiles, {readings['delivered/brief']:,} briefs delivered"
+            click.echo(f"{iso_time(sample.time_s)}  {counts}", err=True)
 
     if live:
         log_to_stderr()
@@ -138,7 +140,8 @@ def _print_summary(summary: Summary, out: Path) -> None:
         ),
         (
             "bytes",
-            f"{size_text(sizes['briefs'])} of briefs, {size_text(sizes['chips'])} of pictures, {size_text(sizes['wire'])} on the wire",
+            f"{size_text(sizes['briefs'])} of briefs, {size_text(sizes['chips'])} of pictures, "
+            f"{size_text(sizes['wire'])} on the wire",
         ),
         ("upsets", "{injected:,} injected, {repaired:,} repaired".format(**summary["upsets"])),
         ("invariants", f"{sum(summary['invariants'].values())} of {len(summary['invariants'])} held"),

@@ -1,1 +1,1 @@
-"""The service. It is written once, against the ports in `ports.py`; the live service and replay hand it different ones."""
+"""The service. It is written once, against `ports.py`. The live service and replay hand it different ports."""

@@ -9,6 +9,7 @@ from satbrief.daemon.tiles import Fate, Tile
 from satbrief.downlink.briefs import NO_FLAGS, Brief, Flag, MalformedError, decode_brief, encode_brief
 from satbrief.downlink.outbox import Tier
 from satbrief.imagery.findings import Finding
+from satbrief.imagery.reports import fire_records
 from satbrief.imagery.scene import UnreadableError
 from satbrief.imagery.sidecar import Sidecar, parse_sidecar
 from satbrief.proto import link_pb2 as wire
@@ -102,6 +103,9 @@ class Briefing:
             wire.LABEL, Tier.LABEL, wire.Label(name=name, reason=reason).SerializeToString(), item=tile.id, rank=rank
         )
 
+        if finding.fires:
+            board.outbox.add(wire.ALERT, Tier.NOTICE, _fire_alert(tile, finding, board.time.now()).SerializeToString())
+
         count = len(finding.detections)
         looked = finding.outcome == wire.LOOKED
         pictured = count or (looked and board.db.add("empty_tiles") % _THUMBNAIL_EVERY == 1)
@@ -110,3 +114,13 @@ class Briefing:
         )
         board.db.add("detections", count)
         board.db.add("late", verdict.late)
+
+
+def _fire_alert(tile: Tile, finding: Finding, now_s: float) -> wire.Alert:
+    fires = [wire.Fire(**record) for record in fire_records(finding)]
+    largest = fires[0]
+    size = f"{largest.pixels:,} px at pixel {largest.x}, {largest.y}"
+    if finding.georeference:
+        size = f"{largest.area_m2 / 1e4:,.2f} ha at {largest.lat:.4f}, {largest.lon:.4f}"
+    text = f"Fire in tile {tile.id}: {size}" + (f", and {len(fires) - 1} smaller." if len(fires) > 1 else ".")
+    return wire.Alert(time_s=now_s, topic="fire", text=text, tile=tile.id, fires=fires)

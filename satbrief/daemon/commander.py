@@ -150,7 +150,8 @@ class Commander:
         if tile is None or not tile.path.exists():
             raise SatbriefError(f"Tile {command.tile} is not among the recent tiles on board.")
         region = Region(*command.region) if command.region else None
-        picture = await self._on_side_lane(jobs.CutOut(tile.path, tile.id, region, command.lossless))
+        job = jobs.CutOut(tile.path, tile.id, region, command.lossless, self._board.settings.sensor)
+        picture = await self._on_side_lane(job)
         if not self._board.outbox.has_room_for(len(picture.payload), Tier.REQUESTED):
             raise SatbriefError(f"The outbox has no room for {len(picture.payload):,} bytes. Ask for less, or later.")
         return _Effect({"tile": tile.id, "bytes": len(picture.payload)}, picture=picture.payload)

@@ -44,7 +44,8 @@ class Illustrator:
             finding = brief.finding
             patience_s = self._supervisor.patience_s(finding.width * finding.height)
             patience_s += _PATIENCE_S + _PATIENCE_PER_DETECTION_S * len(finding.detections)
-            result = await self._supervisor.run(0, MakePictures(tile.path, tile.id, finding.detections), patience_s)
+            job = MakePictures(tile.path, tile.id, finding.detections, board.settings.sensor)
+            result = await self._supervisor.run(0, job, patience_s)
             policy = board.controls.policy
             whole, each = policy.values(finding, self._models.classes_of(brief.model))
             for picture in result.value:

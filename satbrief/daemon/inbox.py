@@ -3,7 +3,7 @@
 import os
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,7 +11,7 @@ import anyio
 
 from satbrief.daemon.ports import Arrival
 from satbrief.files import size_of, sync
-from satbrief.imagery.formats import SUFFIXES, IncompleteError, whole_format
+from satbrief.imagery.formats import SUFFIXES, IncompleteError, check_whole
 from satbrief.imagery.scene import UnreadableError
 from satbrief.imagery.sidecar import SUFFIX, read_sidecar, sidecar_of
 
@@ -24,7 +24,9 @@ _BATCH = 64
 class Inbox:
     """A file is offered when all of it is there. One that stays unfinished is offered at last, with the problem."""
 
-    def __init__(self, folder: Path, destination: Path, incomplete_after_s: float) -> None:
+    def __init__(self, folder: Path, destination: Path, incomplete_after_s: float, bands: Collection[str]) -> None:
+        """A folder of bands is complete once it has all of `bands`."""
+        self._bands = bands
         self.folder = folder
         self._destination = destination
         self._incomplete_after_s = incomplete_after_s
@@ -83,7 +85,7 @@ class Inbox:
             sidecar = read_sidecar(sidecar_of(path))
             if path.name.startswith(".") or not (is_folder or path.suffix.lower() in SUFFIXES):
                 raise IncompleteError(f"it was never given a name that ends in {', '.join(sorted(SUFFIXES))}")
-            whole_format(path)
+            check_whole(path, self._bands)
         except (IncompleteError, PermissionError) as error:
             if not self._overdue(path.name, (size, changed_s)):
                 return None

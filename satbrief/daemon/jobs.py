@@ -9,6 +9,7 @@ from satbrief.errors import SatbriefError
 from satbrief.imagery.findings import Detections, Look
 from satbrief.imagery.scene import Region
 from satbrief.imagery.sidecar import Corners
+from satbrief.settings import Sensor
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -30,6 +31,7 @@ class LookAt(Job[Look]):
     models: tuple[str, ...]
     threshold: float | None
     corners: Corners | None
+    sensor: Sensor
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +47,7 @@ class MakePictures(Job[list[EncodedPicture]]):
     path: Path
     tile: int
     detections: Detections
+    sensor: Sensor
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,7 @@ class CutOut(Job[EncodedPicture]):
     tile: int
     region: Region | None
     lossless: bool
+    sensor: Sensor
 
 
 @dataclass(slots=True)

@@ -99,7 +99,8 @@ class Pipeline:
         try:
             if tile.problem:
                 raise UnreadableError(tile.problem)
-            job = LookAt(tile.path, controls.models, controls.threshold, parse_sidecar(tile.sidecar).corners)
+            corners = parse_sidecar(tile.sidecar).corners
+            job = LookAt(tile.path, controls.models, controls.threshold, corners, self._board.settings.sensor)
             try:
                 result = await self._supervisor.run(lane, job, self._supervisor.patience_s())
             except WorkerLostError:

@@ -25,6 +25,7 @@ from satbrief.daemon.udp_radio import udp_radio
 from satbrief.daemon.worker_process import WorkerProcess
 from satbrief.detect.cores import allowed_cores
 from satbrief.errors import SatbriefError
+from satbrief.imagery.sensors import bands_expected
 
 SimulatedLink = Callable[[Mission, Path], AbstractAsyncContextManager[Radio]]
 
@@ -71,7 +72,9 @@ class Service:
                 else self._simulated_link(mission, state.root)
             )
             radio = await held.enter_async_context(link)
-            inbox = Inbox(state.inbox, state.tiles, settings.storage.incomplete_after_s)
+            inbox = Inbox(
+                state.inbox, state.tiles, settings.storage.incomplete_after_s, bands_expected(settings.sensor)
+            )
             threads = settings.detect.threads or allowed_cores()
             daemon = Daemon(
                 mission, state, database, Ports(inbox, radio, start_worker, threads, time.time, self._gauges)

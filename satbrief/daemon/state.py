@@ -26,12 +26,17 @@ CREATE TABLE tiles (
 );
 CREATE INDEX tiles_by_stage ON tiles (stage, id);
 CREATE INDEX tiles_to_picture ON tiles (picture_rank) WHERE picture_rank IS NOT NULL;
-CREATE TABLE models (id INTEGER PRIMARY KEY, digest TEXT UNIQUE NOT NULL, notice BLOB NOT NULL, stored INTEGER NOT NULL);
+CREATE TABLE models (
+    id INTEGER PRIMARY KEY, digest TEXT UNIQUE NOT NULL, notice BLOB NOT NULL, stored INTEGER NOT NULL
+);
 CREATE TABLE windows (
-    id INTEGER PRIMARY KEY, opens_s REAL NOT NULL, closes_s REAL NOT NULL, frames INTEGER NOT NULL, over INTEGER NOT NULL
+    id INTEGER PRIMARY KEY, opens_s REAL NOT NULL, closes_s REAL NOT NULL, frames INTEGER NOT NULL,
+    over INTEGER NOT NULL
 );
 CREATE TABLE replies (item INTEGER PRIMARY KEY, command INTEGER UNIQUE NOT NULL, payload BLOB NOT NULL);
-CREATE TABLE command_parts (command INTEGER NOT NULL, number INTEGER NOT NULL, data BLOB NOT NULL, UNIQUE (command, number));
+CREATE TABLE command_parts (
+    command INTEGER NOT NULL, number INTEGER NOT NULL, data BLOB NOT NULL, UNIQUE (command, number)
+);
 """
 
 

@@ -39,14 +39,15 @@ class Workbench:
     def _do(self, job: jobs.Job[Any], starting: Callable[[int], None]) -> object:
         match job:
             case jobs.LookAt():
-                return look(job.path, self._loaded(job.models), job.threshold, job.corners, starting, self._timer)
+                models = self._loaded(job.models)
+                return look(job.path, models, job.threshold, job.corners, job.sensor, starting, self._timer)
             case jobs.MakePictures():
-                with open_scene(job.path) as scene:
+                with open_scene(job.path, job.sensor) as scene:
                     if not len(job.detections):
                         return [_encoded(job.tile, wire.Picture.THUMBNAIL, thumbnail(scene))]
                     return [_encoded(job.tile, wire.Picture.CHIP, chip) for chip in chips(scene, job.detections)]
             case jobs.CutOut():
-                with open_scene(job.path) as scene:
+                with open_scene(job.path, job.sensor) as scene:
                     return _encoded(job.tile, wire.Picture.REQUESTED, cut_out(scene, job.region, job.lossless))
             case jobs.LoadModels():
                 self._loaded(job.models)

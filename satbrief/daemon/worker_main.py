@@ -12,12 +12,14 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from select import POLLRDHUP, poll
 
-import satbrief.imagery.geotiff  # noqa: F401  Imported late, it would count against the first GeoTIFF's deadline.
+import satbrief.imagery.gdal  # noqa: F401  Imported late, it would count against the first GeoTIFF's deadline.
 from satbrief.daemon.jobs import STANDARD_TILE_PX, Crash, Hang, Step
 from satbrief.daemon.workbench import Workbench
 
 
 def serve(lane: Connection, bench: Workbench, hung: threading.Event) -> None:
+    steps = 0
+
     def starting(pixels: int) -> None:
         nonlocal steps
         steps += 1

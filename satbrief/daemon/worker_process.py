@@ -34,7 +34,7 @@ class WorkerProcess:
         pairs = [socket.socketpair() for _ in range(lanes)]
         theirs = [far.fileno() for _, far in pairs]
         # -P keeps the working folder off the import path.
-        command = [sys.executable, "-P", "-m", "satbrief.daemon.worker_main", golden, *map(str, [memory_mb, *theirs])]
+        command = [sys.executable, "-P", "-m", "satbrief.daemon.worker_main", *map(str, [golden, memory_mb, *theirs])]
         try:
             process = await anyio.open_process(
                 command,

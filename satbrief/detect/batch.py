@@ -13,6 +13,7 @@ from satbrief.imagery.findings import Finding
 from satbrief.imagery.scene import UnreadableError
 from satbrief.imagery.sidecar import parse_sidecar, read_sidecar, sidecar_of
 from satbrief.proto import link_pb2 as wire
+from satbrief.settings import ANY_SENSOR, Sensor
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,13 +30,13 @@ def load_model(bundle: Bundle) -> Model:
 
 
 def look_at_files(
-    paths: Iterable[Path], models: Sequence[Model], threshold: float | None, threads: int
+    paths: Iterable[Path], models: Sequence[Model], threshold: float | None, threads: int, sensor: Sensor = ANY_SENSOR
 ) -> Iterator[FileResult]:
     classes: dict[str | None, tuple[str, ...]] = {model.digest: model.manifest.classes for model in models}
 
     def one(path: Path) -> FileResult:
         try:
-            seen = look(path, models, threshold, parse_sidecar(read_sidecar(sidecar_of(path))).corners)
+            seen = look(path, models, threshold, parse_sidecar(read_sidecar(sidecar_of(path))).corners, sensor)
         except UnreadableError as error:
             return FileResult(path, Finding(wire.UNREADABLE), problem=str(error))
         return FileResult(path, seen.finding, classes.get(seen.digest, ()))

@@ -3,6 +3,7 @@
 import hashlib
 import math
 import struct
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -21,6 +22,8 @@ _MANIFEST_FILE = "manifest.json"
 _MODEL_FILE = "model.onnx"
 
 TensorKind = Literal["weight", "bias", "scale", "zero-point"]
+Encoding = Literal["picture", "root"]
+"""What a network takes: red, green and blue as shown, or 255 times the square root of reflectance."""
 Name = Annotated[str, Field(pattern=r"^[\w.+-]{1,40}$")]
 
 
@@ -57,17 +60,28 @@ class Manifest(_Frozen):
     version: Name
     classes: tuple[str, ...] = Field(min_length=1, max_length=256)
     bands: tuple[str, ...]
+    encoding: Encoding = "picture"
     pixel_size_m: tuple[float, float]
     threshold: float = Field(gt=0, lt=1)
     nms_iou: float = Field(gt=0, lt=1)
     strides: tuple[int, ...]
     """For each stride S, the graph has the outputs `logitsS` and `edgesS`."""
+    hulls: bool = False
+    """It has `hullsS` too: the logarithm of a ship's length, then the cosine and sine of twice its angle."""
     context_px: int = Field(ge=0, le=512, multiple_of=32)
     """How far around a cell the network needs to see."""
     known_answer: bytes
     """The outputs for the probe tile, joined."""
     model_crc32: int
     tensors: tuple[Tensor, ...]
+
+    @property
+    def outputs(self) -> list[str]:
+        return output_names(self.strides, self.hulls)
+
+
+def output_names(strides: Iterable[int], hulls: bool) -> list[str]:
+    return [f"{part}{stride}" for stride in strides for part in ("logits", "edges", "hulls")[: 2 + hulls]]
 
 
 class _Version(BaseModel):

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from satbrief.detect.runtime import Outputs
 from satbrief.imagery.findings import Detections
+from satbrief.imagery.georeference import Floats
 from satbrief.imagery.scene import Region
 
 
@@ -23,24 +24,39 @@ def candidates(
     extent: Region,
 ) -> Detections:
     """Return a box, in the scene's pixels, for each cell in the `core` of a `window` that reaches the threshold."""
+
+    def grid(name: str) -> tuple[float, int]:
+        return float(tensors[f"{name}.scale"]), int(tensors[f"{name}.zero"])
+
+    def values(name: str, *cells: NDArray[np.intp]) -> Floats:
+        scale, zero = grid(name)
+        return np.asarray((outputs[name][cells].astype(float) - zero) * scale)
+
     levels = []
-    for stride, logits, edges in zip(strides, outputs[0::2], outputs[1::2], strict=True):
+    for stride in strides:
         left, top = (core.x - window.x) // stride, (core.y - window.y) // stride
-        cells = Region(left, top, -(-core.width // stride), -(-core.height // stride)).slices
-        logits, edges = logits[cells], edges[cells]
-        scale, zero = float(tensors[f"logits{stride}.scale"]), int(tensors[f"logits{stride}.zero"])
+        cells = Region(left, top, -(-core.width // stride), -(-core.height // stride))
+        logits = outputs[f"logits{stride}"][cells.slices]
+        scale, zero = grid(f"logits{stride}")
         # The threshold is applied to the integers, so only the few cells that pass are ever decoded.
         passing = np.flatnonzero(logits >= math.ceil(math.log(threshold / (1 - threshold)) / scale + zero))
         rows, columns, labels = np.unravel_index(passing, logits.shape)
-        confidences = 1 / (1 + np.exp((zero - logits[rows, columns, labels].astype(float)) * scale))
-        scale, zero = float(tensors[f"edges{stride}.scale"]), int(tensors[f"edges{stride}.zero"])
-        reach = np.expm1((edges[rows, columns].astype(float) - zero) * scale) * stride
-        centres = (np.stack([columns, rows], 1) + 0.5) * stride + (core.x, core.y)
+        rows, columns = rows + top, columns + left
+        confidences = 1 / (1 + np.exp(-values(f"logits{stride}", rows, columns, labels)))
+        reach = np.expm1(values(f"edges{stride}", rows, columns)) * stride
+        centres = (np.stack([columns, rows], 1) + 0.5) * stride + (window.x, window.y)
         size = np.array([extent.width, extent.height])
         starts = np.rint(centres - reach[:, :2]).clip(0, size - 1).astype(np.int64)
         ends = np.rint(centres + reach[:, 2:]).clip(starts + 1, size).astype(np.int64)
-        levels.append(Detections(np.hstack([starts, ends - starts]), labels, confidences))
+        hulls = _hulls(values(f"hulls{stride}", rows, columns)) if f"hulls{stride}" in outputs else None
+        levels.append(Detections(np.hstack([starts, ends - starts]), labels, confidences, hulls))
     return Detections.joined(levels)
+
+
+def _hulls(coded: Floats) -> Floats:
+    """The angle is doubled in the code, because bow and stern look alike."""
+    angles = np.arctan2(coded[:, 2], coded[:, 1]) / 2
+    return np.asarray(np.exp(coded[:, :1]) * np.column_stack([np.cos(angles), np.sin(angles)]))
 
 
 def survivors(found: Detections, iou: float) -> NDArray[np.int64]:

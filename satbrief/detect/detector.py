@@ -9,18 +9,22 @@ import numpy as np
 
 from satbrief.detect.model import Model
 from satbrief.detect.seams import across_seams, cores
-from satbrief.imagery.findings import Detections, Finding, Look, Shares
-from satbrief.imagery.georeference import Georeference
+from satbrief.imagery.findings import Detections, Finding, Look
 from satbrief.imagery.read import open_scene
 from satbrief.imagery.scene import Region, Scene
-from satbrief.imagery.screening import no_data_mask
+from satbrief.imagery.screening import STEP
+from satbrief.imagery.sensors import nominal_pixel_m
 from satbrief.imagery.sidecar import Corners
+from satbrief.imagery.survey import Screened, Survey
 from satbrief.proto import link_pb2 as wire
+from satbrief.settings import ANY_SENSOR, Sensor
 
 # Each tile has one thread. OpenCV's own pool would only fight the other tiles for the cores.
 cv2.setNumThreads(1)
 
 _PIXEL_SIZE_SLACK = 2.0
+_SURROUNDINGS_PX = 8
+_MOSTLY = 0.75
 
 
 def look(
@@ -28,6 +32,7 @@ def look(
     models: Sequence[Model],
     threshold: float | None = None,
     corners: Corners | None = None,
+    sensor: Sensor = ANY_SENSOR,
     starting: Callable[[int], None] = lambda pixels: None,
     timer: Callable[[], float] = time.perf_counter,
 ) -> Look:
@@ -40,44 +45,56 @@ def look(
         before, last = last, timer()
         stage_s[stage] += last - before
 
-    with open_scene(path) as scene:
+    survey, parts = Survey(), []
+    with open_scene(path, sensor) as scene:
         georeference = corners.georeference(scene.width, scene.height) if corners else scene.georeference
-        model = _suited(models, scene, georeference)
-        parts, valid_px = [Detections()], 0
-        for index, core in enumerate(cores(scene.extent)):
+        pixel_m = max(georeference.pixel_sides_m) if georeference else nominal_pixel_m(sensor, scene)
+        model = _suited(models, scene, pixel_m)
+        for core in cores(scene.extent):
             window = core.grown(model.manifest.context_px if model else 0, scene.extent)
-            # The first read of a JPEG or PNG decodes all of it.
-            starting(window.width * window.height if index else scene.width * scene.height)
+            # The first window of a row decodes the whole row.
+            rows = scene.height if scene.decodes_whole and not core.y else window.height
+            starting(window.width * window.height if core.x else scene.width * rows)
             pixels = scene.read(window)
             finished("read")
-            blank = no_data_mask(pixels)
-            inner = Region(core.x - window.x, core.y - window.y, core.width, core.height)
-            blank_px = cv2.countNonZero(blank[inner.slices])
-            valid_px += core.width * core.height - blank_px
+            screened = survey.add(pixels, window, core)
             finished("screen")
-            if model and blank_px < core.width * core.height:
-                found = model.detect(pixels, window, core, scene.extent, threshold)
-                parts.append(_on_data(found, blank, window) if blank_px else found)
+            if model and screened.worth_a_look:
+                parts.append(_in_view(model.detect(pixels, window, core, scene.extent, threshold), screened, window))
                 finished("detect")
-    detections = across_seams(parts[1:] or parts, model.manifest.nms_iou) if model else parts[0]
-    outcome = wire.NO_DATA if not valid_px else wire.LOOKED if model else wire.NO_MODEL
-    shares = Shares(valid_px / (scene.width * scene.height))
-    finding = Finding(outcome, scene.width, scene.height, georeference, shares, detections)
-    return Look(finding, model.digest if model and valid_px else None, stage_s)
+    shares, looked = survey.shares, model if parts else None
+    outcome = wire.LOOKED if looked else wire.NO_DATA if not shares.valid else wire.OVERCAST if model else wire.NO_MODEL
+    detections = across_seams(parts, looked.manifest.nms_iou) if looked else Detections()
+    finding = Finding(outcome, scene.width, scene.height, georeference, shares, detections, survey.fires)
+    return Look(finding, looked.digest if looked else None, stage_s)
 
 
-def _suited(models: Sequence[Model], scene: Scene, georeference: Georeference | None) -> Model | None:
-    """Return the first model whose bands the scene has, and whose pixel size is near the scene's, if that is known."""
-    pixel_m = max(georeference.pixel_sides_m) if georeference else None
-    for model in models:
+def _suited(models: Sequence[Model], scene: Scene, pixel_m: float | None) -> Model | None:
+    """Of the models whose bands the scene has and whose pixel size is near, return the first with the most bands."""
+
+    def suits(model: Model) -> bool:
         finest, coarsest = model.manifest.pixel_size_m
         near = pixel_m is None or finest / _PIXEL_SIZE_SLACK <= pixel_m <= coarsest * _PIXEL_SIZE_SLACK
-        if near and model.manifest.bands == scene.bands:
-            return model
-    return None
+        return near and set(model.manifest.bands) <= set(scene.bands)
+
+    return max(filter(suits, models), key=lambda model: len(model.manifest.bands), default=None)
 
 
-def _on_data(found: Detections, blank: np.ndarray, window: Region) -> Detections:
-    """Drop the boxes that lie mostly on pixels without data."""
+def _in_view(found: Detections, screened: Screened, window: Region) -> Detections:
+    """Drop the boxes that lie mostly on pixels without data, or amid cloud or snow."""
+    blank, cover = screened.blank, screened.cover
+    if blank is None and cover is None:
+        return found
+    whole = Region(0, 0, window.width, window.height)
+    hidden = cover.cloud | cover.snow if cover else None
+
+    def in_view(box: Region) -> bool:
+        if blank is not None and cv2.mean(blank[box.slices])[0] > _MOSTLY * 255:
+            return False
+        around = (
+            slice(span.start // STEP, -(-span.stop // STEP)) for span in box.grown(_SURROUNDINGS_PX, whole).slices
+        )
+        return hidden is None or bool(hidden[*around].mean() <= _MOSTLY)
+
     boxes = (found.boxes - (window.x, window.y, 0, 0)).clip(0).tolist()
-    return found[np.array([cv2.mean(blank[Region(*box).slices])[0] < 0.75 * 255 for box in boxes], bool)]
+    return found[np.array([in_view(Region(*box)) for box in boxes], bool)]

@@ -2,19 +2,18 @@
 
 from collections.abc import Callable
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from satbrief.detect.bundle import Bundle, BundleError
 from satbrief.detect.decode import candidates, survivors
+from satbrief.detect.inputs import input_bytes, padded
 from satbrief.detect.runtime import Session
 from satbrief.detect.weights import LiveWeights
 from satbrief.imagery.findings import Detections
+from satbrief.imagery.pixels import Pixels
 from satbrief.imagery.scene import Region
 
-_GRID_PX = 32
-_PADDING = (128,) * 4
 _MEAN_STEPS_OFF = 1.5
 """How far the known answer may be from the manifest's. Processors may round a sum differently."""
 
@@ -27,7 +26,7 @@ class Model:
         self.digest = bundle.digest
         try:
             self.weights = LiveWeights(bundle, recover)
-            self._session = Session(bundle.model, self.weights.tensors, self.manifest.strides)
+            self._session = Session(bundle.model, self.weights.tensors, self.manifest.outputs)
             self._answer = self._probe()
         except Exception as error:  # onnxruntime's errors share no base class.
             raise BundleError(f"Model {self.manifest.name} does not run: {error}") from None
@@ -39,13 +38,9 @@ class Model:
         """Run the probe tile. This finds damage that no CRC covers, such as in the runtime's own copy of the graph."""
         return np.array_equal(self._probe(), self._answer)
 
-    def detect(
-        self, pixels: NDArray[np.uint8], window: Region, core: Region, extent: Region, threshold: float | None
-    ) -> Detections:
-        """Return the objects in `core`, given the `pixels` of the `window` around it."""
-        if window.width % _GRID_PX or window.height % _GRID_PX:
-            below, right = -window.height % _GRID_PX, -window.width % _GRID_PX
-            pixels = np.asarray(cv2.copyMakeBorder(pixels, 0, below, 0, right, cv2.BORDER_CONSTANT, value=_PADDING))
+    def detect(self, seen: Pixels, window: Region, core: Region, extent: Region, threshold: float | None) -> Detections:
+        """Return the objects in `core`, given what is `seen` in the `window` around it."""
+        pixels = padded(input_bytes(seen, self.manifest.bands, self.manifest.encoding), self.manifest.encoding)
         threshold = threshold or self.manifest.threshold
 
         def compute() -> Detections:

@@ -14,13 +14,13 @@ import onnxruntime
 INPUT = "pixels"
 _PROBE_PX = 96
 
-Outputs = list[NDArray[np.uint8]]
+Outputs = dict[str, NDArray[np.uint8]]
 
 
 class Session:
     """Runs on the calling thread alone. Several threads may run it at once."""
 
-    def __init__(self, model: bytes, tensors: Mapping[str, NDArray[Any]], strides: tuple[int, ...]) -> None:
+    def __init__(self, model: bytes, tensors: Mapping[str, NDArray[Any]], output_names: list[str]) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 4
@@ -32,15 +32,16 @@ class Session:
         for name, value in self._values.items():
             options.add_initializer(name, value)
         self._options = options
-        self.output_names = [f"{part}{stride}" for stride in strides for part in ("logits", "edges")]
+        self._output_names = output_names
         self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
     def run(self, pixels: NDArray[np.uint8]) -> Outputs:
-        """Take rows, columns and bands, with sides that are multiples of 32. Give logits and edges for each stride."""
-        return [output[0] for output in self._session.run(self.output_names, {INPUT: pixels[None]})]
+        """Take rows, columns and bands, with sides that are multiples of 32."""
+        outputs = self._session.run(self._output_names, {INPUT: pixels[None]})
+        return {name: output[0] for name, output in zip(self._output_names, outputs, strict=True)}
 
     def probe(self, bands: int) -> NDArray[np.uint8]:
         """Return the outputs, joined, for a fixed tile of blocks and fine grain."""
         y, x, band = np.indices((_PROBE_PX, _PROBE_PX, bands))
         tile = (y // 13 * 89 + x // 21 * 53 + y // 13 * (x // 21) * 31 + band * 17) % 200 + (x * 7 + y * y) % 41
-        return np.concatenate([output.ravel() for output in self.run(tile.astype(np.uint8))])
+        return np.concatenate([output.ravel() for output in self.run(tile.astype(np.uint8)).values()])

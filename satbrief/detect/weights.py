@@ -71,7 +71,7 @@ class LiveWeights:
         return self._buffer.tobytes()
 
     def flip(self, count: int, seed: int, kind: TensorKind | None, bit: int | None, name: str | None = None) -> int:
-        """Flip up to `count` different bits, as radiation would, and return how many. `bit` counts within an element."""
+        """Flip up to `count` different bits, as radiation would, and return how many. `bit` is within an element."""
         chosen = [
             tensor
             for tensor in self._layout

@@ -12,10 +12,17 @@ from numpy.typing import NDArray
 from satbrief.downlink.footprint import decode_footprint, encode_footprint
 from satbrief.errors import SatbriefError
 from satbrief.imagery.findings import Detections, Finding, Shares
+from satbrief.imagery.georeference import Floats
 from satbrief.proto import link_pb2 as wire
 
 _OUTCOME_BITS = 0b111
-_MODEL_SHIFT = 7
+_SYNTHETIC_BANDS = 1 << 6
+_HULLS = 1 << 7
+_MODEL_SHIFT = 8
+_AXES = 60
+_LENGTH_STEPS = 4
+_LONGEST = 2**14 // _AXES - 1
+"""In steps of a quarter pixel. Length and axis then fit two bytes."""
 _CONFIDENCE_LEVELS = 32
 
 
@@ -48,11 +55,14 @@ def encode_brief(brief: Brief) -> bytes:
     scores = found.labels * _CONFIDENCE_LEVELS + np.rint(found.confidences * (_CONFIDENCE_LEVELS - 1)).astype(np.int64)
     tile_size, *sizes = _paired(np.vstack([(finding.width, finding.height), found.boxes[order, 2:]])).tolist()
     boxes = [tile_size, *np.diff(places[order], prepend=0).tolist(), *sizes, *scores[order].tolist()]
+    status = finding.outcome | brief.flags | finding.synthetic_bands * _SYNTHETIC_BANDS | brief.model << _MODEL_SHIFT
+    if found.hulls is not None and len(found):
+        status, boxes = status | _HULLS, boxes + _packed_hulls(found.hulls[order]).tolist()
     return wire.Brief(
         captured_s=brief.captured_s,
-        status=finding.outcome | brief.flags | brief.model << _MODEL_SHIFT,
+        status=status,
         shares=_packed_shares(finding.shares) if tile_size else 0,
-        footprint=finding.georeference and encode_footprint(finding.georeference),
+        footprint=encode_footprint(finding.georeference) if finding.georeference else None,
         boxes=boxes if tile_size else [],
     ).SerializeToString()
 
@@ -66,29 +76,42 @@ def decode_brief(payload: bytes) -> Brief:
         if numbers.max() >> 40:
             raise ValueError("a box is out of range")
         width, height = _unpaired(numbers[:1])[0].tolist()
-        steps, sizes, scores = numbers[1:].reshape(3, -1)
+        steps, sizes, scores, *hulls = numbers[1:].reshape(4 if message.status & _HULLS else 3, -1)
         georeference = decode_footprint(message.footprint, width, height) if message.footprint else None
     except (DecodeError, ValueError, OverflowError, struct.error) as error:
         raise MalformedError(f"A brief is malformed: {error}") from None
     y, x = np.divmod(steps.cumsum(), max(width, 1))
     labels, levels = np.divmod(scores, _CONFIDENCE_LEVELS)
-    found = Detections(np.column_stack([x, y, _unpaired(sizes)]), labels, levels / (_CONFIDENCE_LEVELS - 1))
+    boxes, confidences = np.column_stack([x, y, _unpaired(sizes)]), levels / (_CONFIDENCE_LEVELS - 1)
+    found = Detections(boxes, labels, confidences, _unpacked_hulls(hulls[0]) if hulls else None)
     shares = _unpacked_shares(message.shares) if width else Shares()
     flags = Flag(message.status & sum(Flag))
-    finding = Finding(outcome, width, height, georeference, shares, found)
+    finding = Finding(outcome, width, height, georeference, shares, found, (), bool(message.status & _SYNTHETIC_BANDS))
     return Brief(finding, message.captured_s or None, message.status >> _MODEL_SHIFT, flags)
 
 
 def _paired(sizes: NDArray[np.int64]) -> NDArray[np.int64]:
     """Szudzik's pairing: two sides under 128 take two bytes as one varint, and two under 1,448 take three."""
     a, b = sizes.T
-    return np.where(a >= b, a * a + a + b, b * b + a)
+    return np.asarray(np.where(a >= b, a * a + a + b, b * b + a))
 
 
 def _unpaired(numbers: NDArray[np.int64]) -> NDArray[np.int64]:
     root = np.sqrt(numbers).astype(np.int64)
     rest = numbers - root * root
     return np.column_stack([np.where(rest < root, rest, root), np.where(rest < root, root, rest - root)])
+
+
+def _packed_hulls(hulls: Floats) -> NDArray[np.int64]:
+    lengths = np.rint(np.hypot(*hulls.T) * _LENGTH_STEPS).clip(1, _LONGEST)
+    axes = np.rint(np.arctan2(hulls[:, 1], hulls[:, 0]) / np.pi * _AXES) % _AXES
+    return np.asarray(lengths * _AXES + axes, np.int64)
+
+
+def _unpacked_hulls(numbers: NDArray[np.int64]) -> Floats:
+    lengths, axes = np.divmod(numbers, _AXES)
+    angles = axes * np.pi / _AXES
+    return np.asarray(np.column_stack([np.cos(angles), np.sin(angles)]) * lengths[:, None] / _LENGTH_STEPS)
 
 
 def _packed_shares(shares: Shares) -> int:

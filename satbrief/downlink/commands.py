@@ -71,8 +71,10 @@ class SetPriorities(Command):
     """Change class weights or ageing. Briefs that are queued are ranked again."""
 
     name, example = "priorities", "--weights ship=3,harbor=0.1"
-    weights: Annotated[ClassWeights, BeforeValidator(_pairs)] = Field({}, description="CLASS=WEIGHT, with commas.")
-    doubling_h: Doubling | None = Field(None, description="The hours in which a waiting item's value doubles.")
+    weights: Annotated[ClassWeights, BeforeValidator(_pairs)] = Field(
+        default={}, description="CLASS=WEIGHT, with commas."
+    )
+    doubling_h: Doubling | None = Field(default=None, description="The hours in which a waiting item's value doubles.")
 
 
 class SetAreas(Command):
@@ -90,7 +92,7 @@ class RequestTile(Command):
     region: Annotated[tuple[_Offset, _Offset, _Side, _Side] | None, BeforeValidator(_split)] = Field(
         None, description="X,Y,WIDTH,HEIGHT in pixels."
     )
-    lossless: bool = Field(False, description="Keep every pixel exact.")
+    lossless: bool = Field(default=False, description="Keep every pixel exact.")
 
 
 class SetElements(Command):
@@ -98,7 +100,7 @@ class SetElements(Command):
 
     name, example = "elements", "latest.tle"
     elements: Annotated[str, ReadFrom("file")]
-    satellite: str | None = Field(None, description="Its name or number, if the file holds several.")
+    satellite: str | None = Field(default=None, description="Its name or number, if the file holds several.")
 
 
 class Pause(Command):
@@ -138,13 +140,13 @@ class Inject(Command):
 
     name, example = "inject", "flips --count 8 --kind scale --bit 30"
     fault: Literal["flips", "hang", "crash"]
-    count: int = Field(1, ge=1, le=1 << 21, description="How many bits to flip.")
+    count: int = Field(default=1, ge=1, le=1 << 21, description="How many bits to flip.")
     kind: Literal["weight", "bias", "scale", "zero-point"] | None = Field(
         None, description="Only in this kind of tensor."
     )
-    tensor: str | None = Field(None, description="Only in the tensor of this name.")
-    bit: int | None = Field(None, ge=0, le=31, description="Only this bit of an element. 0 is the lowest.")
-    seed: int | None = Field(None, ge=0, description="Chooses the bits.")
+    tensor: str | None = Field(default=None, description="Only in the tensor of this name.")
+    bit: int | None = Field(default=None, ge=0, le=31, description="Only this bit of an element. 0 is the lowest.")
+    seed: int | None = Field(default=None, ge=0, description="Chooses the bits.")
 
 
 COMMANDS: dict[str, type[Command]] = {kind.name: kind for kind in Command.__subclasses__()}

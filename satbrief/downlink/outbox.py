@@ -1,4 +1,4 @@
-"""What waits to be sent, in order of worth, in SQLite. A row is one packet, so a large item resumes where it stopped."""
+"""What waits to be sent, in order of worth. A row is one packet, so a large item resumes where it stopped."""
 
 from collections.abc import Container, Iterable, Iterator
 from enum import IntEnum
@@ -125,14 +125,15 @@ class Outbox:
         with self._db.transaction():
             for kind, item, number, _ in pieces:
                 sends = self._db.execute(
-                    "UPDATE outbox SET sends = sends + 1, window = ? WHERE kind = ? AND item = ? AND number = ? RETURNING sends",
+                    "UPDATE outbox SET sends = sends + 1, window = ? "
+                    "WHERE kind = ? AND item = ? AND number = ? RETURNING sends",
                     (window, kind, item, number),
                 ).fetchall()
                 if sends and sends[0][0] >= repeats:
                     self._remove(kind, item, (number, number), "unconfirmed")
 
     def stale_briefs(self, policy: int, after: int, limit: int) -> list[tuple[int, float, bytes | None]]:
-        """Return id, time of queueing and payload of briefs ranked under another policy. One partly delivered has None."""
+        """Return id, time of queueing and payload of briefs ranked under another policy. None: partly delivered."""
         stale = []
         for item, pieces, queued_s in self._db.execute(
             "SELECT item, pieces, queued_s FROM outbox WHERE kind = ? AND item > ? AND number = 0 AND policy != ? "

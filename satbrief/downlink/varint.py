@@ -14,7 +14,7 @@ def encode(numbers: Iterable[int]) -> bytes:
 
 
 def decode(data: bytes, position: int) -> tuple[int, int]:
-    """Return the number at `position`, and the position after it. Raises ValueError if it is cut short or over 49 bits."""
+    """Return the number at `position`, and where it ends. Raises ValueError if it is cut short or over 49 bits."""
     number = 0
     for index, byte in enumerate(data[position : position + 7]):
         number |= (byte & 0x7F) << 7 * index

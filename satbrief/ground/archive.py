@@ -113,7 +113,8 @@ class Archive:
     def queue(self, command: Command, now_s: float) -> int:
         """Return the command's id. Ids follow the clock, so a new archive does not repeat an old one's."""
         [(order,)] = self._db.execute(
-            "INSERT INTO commands (id, name, body) VALUES (max(?, (SELECT ifnull(max(id), 0) + 1 FROM commands)), ?, ?) RETURNING id",
+            "INSERT INTO commands (id, name, body) "
+            "VALUES (max(?, (SELECT ifnull(max(id), 0) + 1 FROM commands)), ?, ?) RETURNING id",
             (int(now_s * 1000), command.name, compress_command(command)),
         ).fetchall()
         return int(order)

@@ -1,6 +1,7 @@
 """What looking at a scene gives. The detector makes these values, and briefs carry them."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,19 +18,24 @@ class Detections:
     """x, y, width and height, in whole pixels and inside the scene."""
     labels: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
     confidences: Floats = field(default_factory=lambda: np.zeros(0))
+    hulls: Floats | None = None
+    """From one end of a ship to the other, as x and y in pixels, if the model measures that."""
 
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, rows: NDArray[np.int64] | NDArray[np.bool_]) -> "Detections":
-        return Detections(self.boxes[rows], self.labels[rows], self.confidences[rows])
+    def __getitem__(self, rows: NDArray[np.int64] | NDArray[np.bool_] | np.bool_) -> "Detections":
+        hulls = None if self.hulls is None else self.hulls[rows]
+        return Detections(self.boxes[rows], self.labels[rows], self.confidences[rows], hulls)
 
     @classmethod
     def joined(cls, parts: list["Detections"]) -> "Detections":
+        hulls = [part.hulls for part in parts if part.hulls is not None]
         return cls(
             np.concatenate([part.boxes for part in parts]),
             np.concatenate([part.labels for part in parts]),
             np.concatenate([part.confidences for part in parts]),
+            np.concatenate(hulls) if hulls else None,
         )
 
     @property
@@ -47,6 +53,14 @@ class Shares:
     snow: float | None = None
 
 
+class Fire(NamedTuple):
+    """`x` and `y` are a burning pixel near its middle."""
+
+    x: int
+    y: int
+    pixels: int
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Finding:
     outcome: wire.Outcome
@@ -55,6 +69,10 @@ class Finding:
     georeference: Georeference | None = None
     shares: Shares = Shares()
     detections: Detections = field(default_factory=Detections)
+    fires: tuple[Fire, ...] = ()
+    """These travel in an alert, not in the brief."""
+    synthetic_bands: bool = False
+    """The model was given infrared bands that were computed from red, green and blue."""
 
     def places(self) -> list[tuple[float, float]] | None:
         """Return each detection's latitude and longitude, if the scene has a georeference."""

@@ -1,16 +1,22 @@
 """Tells a file's format from its first bytes, and whether all of it has arrived. Decodes no pixels."""
 
 import logging
+import math
 import os
 import struct
+from collections.abc import Collection, Iterator
 from enum import Enum
 from pathlib import Path
 from typing import BinaryIO
 
-from satbrief.errors import SatbriefError
-from satbrief.imagery.scene import UnreadableError
+import numpy as np
 
-SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".tif", ".tiff"})
+from satbrief.errors import SatbriefError
+from satbrief.imagery.bands import SIX, band_named
+from satbrief.imagery.scene import UnreadableError, check_size
+
+_BAND_SUFFIXES = frozenset({".jp2", ".tif", ".tiff"})
+SUFFIXES = _BAND_SUFFIXES | {".jpg", ".jpeg", ".npy", ".png"}
 _TAIL_BYTES = 1 << 20
 
 
@@ -18,6 +24,8 @@ class Format(Enum):
     JPEG = (b"\xff\xd8\xff",)
     PNG = (b"\x89PNG\r\n\x1a\n",)
     TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+    JPEG2000 = (b"\0\0\0\x0cjP  ",)
+    NPY = (b"\x93NUMPY",)
 
 
 class IncompleteError(UnreadableError):
@@ -25,19 +33,54 @@ class IncompleteError(UnreadableError):
 
 
 def images_in(path: Path) -> list[Path]:
-    """Return the images in a folder and below it, in order of name. A file stands for itself."""
-    if not path.is_dir():
-        return [path]
-    found = sorted(
-        each
-        for each in path.rglob("*")
-        if each.suffix.lower() in SUFFIXES
-        and not each.is_dir()
-        and not any(part.startswith(".") for part in each.relative_to(path).parts)
-    )
-    if not found:
+    """Return the images in a folder and below it, in order of name. A file, or a folder of bands, is one image."""
+    if not (found := list(_images_below(path)) if path.is_dir() else [path]):
         raise SatbriefError(f"{path} holds no image. Looked for {', '.join(sorted(SUFFIXES))}.")
     return found
+
+
+def _images_below(folder: Path) -> Iterator[Path]:
+    entries = _visible(folder)
+    if len({band_of_file(entry) for entry in entries} & set(SIX)) >= 3:
+        yield folder
+        return
+    for entry in entries:
+        if not entry.is_dir():
+            yield from [entry] if entry.suffix.lower() in SUFFIXES else []
+        elif not (entry.is_symlink() and folder.resolve().is_relative_to(entry.resolve())):
+            yield from _images_below(entry)
+
+
+def _visible(folder: Path) -> list[Path]:
+    return [folder / name for name in sorted(os.listdir(folder)) if not name.startswith(".")]
+
+
+def band_of_file(path: Path) -> str | None:
+    return band_named(path.stem) if path.suffix.lower() in _BAND_SUFFIXES else None
+
+
+def band_files(folder: Path) -> dict[str, Path]:
+    """Return the file of each of the six bands that a folder has."""
+    files: dict[str, Path] = {}
+    for entry in _visible(folder):
+        if (band := band_of_file(entry)) in SIX and files.setdefault(band, entry) != entry:
+            raise UnreadableError(f"{files[band].name} and {entry.name} are both band {band}. Keep one of them")
+    return files
+
+
+def check_whole(path: Path, bands: Collection[str]) -> None:
+    """Raise IncompleteError unless all of a file is there, or all of each of these bands in a folder."""
+    if not path.is_dir():
+        whole_format(path)
+        return
+    files = band_files(path)
+    if missing := [band for band in SIX if band in bands and band not in files]:
+        raise IncompleteError(f"it is a folder that lacks a file for {', '.join(missing)}")
+    for file in files.values():
+        try:
+            whole_format(file)
+        except UnreadableError as error:
+            raise type(error)(f"{file.name}: {error}") from None
 
 
 def whole_format(path: Path) -> Format:
@@ -53,7 +96,7 @@ def whole_format(path: Path) -> Format:
                 if not _IS_WHOLE[kind](file):
                     raise IncompleteError(f"it is a {kind.name} file that ends early")
                 return kind
-    raise UnreadableError(f"it is not a JPEG, PNG or TIFF file: it starts with {head!r}")
+    raise UnreadableError(f"it is not a JPEG, PNG, TIFF, JPEG 2000 or NumPy file: it starts with {head!r}")
 
 
 def _tail_holds(file: BinaryIO, marker: bytes, after: int) -> bool:
@@ -88,13 +131,49 @@ def _tiff_is_whole(file: BinaryIO) -> bool:
     try:
         with tifffile.TiffFile(file) as tiff:
             page = tiff.pages.first
+            check_size(page.imagewidth, page.imagelength)
             file.seek(page.offset)
             # tifffile drops a tag whose value lies past the end, and that might be the georeference.
             (tags,) = struct.unpack(tiff.tiff.tagnoformat, file.read(tiff.tiff.tagnosize))
             ends = [start + length for start, length in zip(page.dataoffsets, page.databytecounts, strict=True)]
             return len(page.tags) == tags and 0 < max(ends) <= size
+    except UnreadableError:
+        raise
     except Exception:  # A header that is cut short fails in as many ways as it has fields.
         return False
 
 
-_IS_WHOLE = {Format.JPEG: _jpeg_is_whole, Format.PNG: _png_is_whole, Format.TIFF: _tiff_is_whole}
+def _jpeg2000_is_whole(file: BinaryIO) -> bool:
+    """The boxes must end with the file, and the one that holds the pixels must end with its marker."""
+    size, position, pixels_end = file.seek(0, os.SEEK_END), 0, 0
+    for _ in range(1024):
+        file.seek(position)
+        if len(head := file.read(16)) < 8:
+            break
+        length = int.from_bytes(head[:4]) or size - position
+        position += max(8, int.from_bytes(head[8:]) if length == 1 else length)
+        pixels_end = position if head[4:8] == b"jp2c" else pixels_end
+    file.seek(min(size, max(0, pixels_end - 2)))
+    return position == size and file.read(2) == b"\xff\xd9"
+
+
+def _npy_is_whole(file: BinaryIO) -> bool:
+    file.seek(0)
+    try:
+        old = np.lib.format.read_magic(file) == (1, 0)
+        shape, _, dtype = (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(file)
+    except Exception:  # As for TIFF.
+        return False
+    if dtype.hasobject or len(shape) not in (2, 3):
+        raise UnreadableError(f"it is an array of {dtype} with shape {shape}, and an image is numbers on 2 or 3 axes")
+    check_size(*sorted(shape)[-2:])
+    return file.tell() + math.prod(shape) * dtype.itemsize <= file.seek(0, os.SEEK_END)
+
+
+_IS_WHOLE = {
+    Format.JPEG: _jpeg_is_whole,
+    Format.PNG: _png_is_whole,
+    Format.TIFF: _tiff_is_whole,
+    Format.JPEG2000: _jpeg2000_is_whole,
+    Format.NPY: _npy_is_whole,
+}

@@ -72,6 +72,13 @@ class Georeference:
         across, down = (np.linalg.norm(np.diff(self.grid, axis=axis), axis=-1).sum(axis).mean() for axis in (1, 0))
         return float(across * EARTH_RADIUS_M / self.width), float(down * EARTH_RADIUS_M / self.height)
 
+    def measure(self, centres: Floats, spans: Floats) -> tuple[Floats, Floats]:
+        """Return the length in metres, and the axis in degrees clockwise from north (0 to 180), of spans in pixels."""
+        lat, lon = self.locate(*centres.T)
+        chords = self._vectors(*(centres + spans / 2).T) - self._vectors(*(centres - spans / 2).T)
+        east, north = (chords * unit_vectors(0 * lat, lon + 90)).sum(1), (chords * unit_vectors(lat + 90, lon)).sum(1)
+        return np.hypot(east, north) * EARTH_RADIUS_M, np.degrees(np.arctan2(east, north)) % 180
+
     def _vectors(self, x: ArrayLike, y: ArrayLike) -> Floats:
         cells = len(self.grid) - 1
         u, v = np.divide(x, self.width) * cells, np.divide(y, self.height) * cells

@@ -104,7 +104,7 @@ def shrunk(scene: Scene, region: Region, shrink: int) -> NDArray[np.uint8]:
     step = max(1, _STRIP_ROWS // shrink) * shrink
     for top in range(0, region.height, step):
         rows = min(step, region.height - top)
-        pixels = scene.read(Region(region.x, region.y + top, region.width, rows))
+        pixels = scene.read(Region(region.x, region.y + top, region.width, rows)).true_colour()
         strips.append(
             cv2.resize(pixels, (-(-region.width // shrink), -(-rows // shrink)), interpolation=cv2.INTER_AREA)
         )

@@ -8,14 +8,15 @@ import cv2
 from satbrief.imagery.findings import Detections
 from satbrief.imagery.pictures import shrunk
 from satbrief.imagery.read import open_scene
+from satbrief.settings import Sensor
 
 _MAX_SIDE_PX = 4096
 _LABELLED_UP_TO = 30
 _COLOURS = ((0, 220, 255), (255, 200, 0), (255, 80, 255), (80, 255, 80), (60, 60, 255), (255, 255, 255))
 
 
-def write_preview(source: Path, target: Path, found: Detections, classes: Sequence[str]) -> None:
-    with open_scene(source) as scene:
+def write_preview(source: Path, target: Path, found: Detections, classes: Sequence[str], sensor: Sensor) -> None:
+    with open_scene(source, sensor) as scene:
         shrink = -(-max(scene.width, scene.height) // _MAX_SIDE_PX)
         canvas = shrunk(scene, scene.extent, shrink)
     for (x, y, width, height), label, confidence in zip(

@@ -1,9 +1,12 @@
 """Detections as plain records and as GeoJSON, the same from `detect` and from the ground."""
 
 import json
+import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from satbrief.imagery.findings import Finding
 
@@ -14,7 +17,7 @@ def records_of(finding: Finding, classes: Sequence[str]) -> list[Record]:
     """Return one record a detection. Without a georeference, `lat` and `lon` are None."""
     found = finding.detections
     places: Sequence[tuple[float | None, float | None]] = finding.places() or [(None, None)] * len(found)
-    return [
+    records = [
         {
             "class": classes[label] if label < len(classes) else f"class-{label}",
             "confidence": round(confidence, 3),
@@ -26,6 +29,26 @@ def records_of(finding: Finding, classes: Sequence[str]) -> list[Record]:
             found.labels.tolist(), found.confidences.tolist(), found.boxes.tolist(), places, strict=True
         )
     ]
+    if found.hulls is not None:
+        for record, length_px in zip(records, np.hypot(*found.hulls.T).tolist(), strict=True):
+            record |= {"length_px": round(length_px, 1), "length_m": None, "axis_deg": None}
+        if finding.georeference:
+            lengths_m, axes_deg = finding.georeference.measure(found.centres, found.hulls)
+            for record, length_m, axis_deg in zip(records, lengths_m.tolist(), axes_deg.tolist(), strict=True):
+                record |= {"length_m": round(length_m), "axis_deg": round(axis_deg) % 180}
+    return records
+
+
+def fire_records(finding: Finding) -> list[Record]:
+    """Return one record a fire. Without a georeference, it has no `lat`, `lon` or `area_m2`."""
+    records: list[Record] = [fire._asdict() for fire in finding.fires]
+    if not finding.georeference:
+        return records
+    for record in records:
+        lat, lon = finding.georeference.locate(record["x"] + 0.5, record["y"] + 0.5)
+        area_m2 = record["pixels"] * math.prod(finding.georeference.pixel_sides_m)
+        record |= {"lat": round(float(lat), 6), "lon": round(float(lon), 6), "area_m2": round(area_m2)}
+    return records
 
 
 def write_geojson(path: Path, records: Iterable[Record]) -> None:

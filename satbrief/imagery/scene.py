@@ -4,13 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from satbrief.errors import SatbriefError
 from satbrief.imagery.georeference import Georeference
+from satbrief.imagery.pixels import Pixels
 
-RGB = ("B4", "B3", "B2")
 MAX_SIDE_PX = 20_000
 
 
@@ -37,14 +34,16 @@ class Region(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Scene:
-    """An image whose header has been read. Pixels are read on demand, a region at a time."""
+    """An image whose header has been read. Pixels are read on demand, a region at a time, best from the top down."""
 
     width: int
     height: int
     bands: tuple[str, ...]
+    """Those of the six that it has."""
     georeference: Georeference | None
-    read: Callable[[Region], NDArray[np.uint8]]
-    """Gives rows, columns and bands."""
+    read: Callable[[Region], Pixels]
+    decodes_whole: bool = False
+    """The first read decodes all of it."""
 
     @property
     def extent(self) -> Region:

@@ -32,7 +32,7 @@ class CropSampler:
     def __init__(self, dataset: Dataset, seed: int) -> None:
         self._tiles = dataset.tiles
         self._seed = seed
-        self._pixels = lru_cache(_CACHED_TILES)(read_whole)
+        self._pixels = lru_cache(_CACHED_TILES)(lambda path: read_whole(path).true_colour())
         holding = (
             [tile for tile in dataset.tiles if (tile.labels[~tile.crowd] == label).any()]
             for label in range(len(dataset.classes))

@@ -10,11 +10,11 @@ import torch
 from onnx import numpy_helper
 from zlib_ng.zlib_ng import crc32
 
-from satbrief.detect.bundle import Bundle, Manifest, Tensor, TensorKind
+from satbrief.detect.bundle import Bundle, Manifest, Tensor, TensorKind, output_names
 from satbrief.detect.runtime import Session
 from satbrief.errors import SatbriefError
+from satbrief.imagery.bands import RGB
 from satbrief.imagery.read import read_whole
-from satbrief.imagery.scene import RGB
 from satbrief.lab.checkpoint import load_weights
 from satbrief.lab.dataset import Dataset
 from satbrief.lab.evaluate import Score, detections_of, score
@@ -58,7 +58,7 @@ def quantize(
             nms_iou=_NMS_IOU,
             strides=STRIDES,
             context_px=_CONTEXT_PX,
-            known_answer=Session(model, {}, STRIDES).probe(len(RGB)).tobytes(),
+            known_answer=Session(model, {}, output_names(STRIDES, hulls=False)).probe(len(RGB)).tobytes(),
             model_crc32=crc32(model),
             tensors=tensors,
         )
@@ -70,7 +70,7 @@ def quantize(
 
 
 def _calibration_input(path: Path) -> torch.Tensor:
-    pixels = read_whole(path)[:_CALIBRATION_PX, :_CALIBRATION_PX]
+    pixels = read_whole(path).true_colour()[:_CALIBRATION_PX, :_CALIBRATION_PX]
     padding = [(0, -side % 32) for side in pixels.shape[:2]] + [(0, 0)]
     return centred(torch.from_numpy(np.pad(pixels, padding, constant_values=128))[None])
 
@@ -83,7 +83,8 @@ def _laid_out(graph: onnx.ModelProto, kinds: Mapping[str, TensorKind]) -> tuple[
         return model.index(named) + len(named) - len(tensor.raw_data)
 
     initializers = list(graph.graph.initializer)
-    for before, tensor in zip([graph.graph.node[-1], *initializers], initializers, strict=False):
+    entries: list[onnx.NodeProto | onnx.TensorProto] = [graph.graph.node[-1], *initializers]
+    for before, tensor in zip(entries, initializers, strict=False):
         # Floats must start on a multiple of 4. Spaces in the comment of the entry before move them there.
         while offset_of(tensor, graph.SerializeToString()) % numpy_helper.to_array(tensor).itemsize:
             before.doc_string += " "

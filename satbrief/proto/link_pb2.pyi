@@ -116,14 +116,34 @@ class Housekeeping(_message.Message):
     def __init__(self, time_s: _Optional[float] = ..., values: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Alert(_message.Message):
-    __slots__ = ("time_s", "topic", "text")
+    __slots__ = ("time_s", "topic", "text", "tile", "fires")
     TIME_S_FIELD_NUMBER: _ClassVar[int]
     TOPIC_FIELD_NUMBER: _ClassVar[int]
     TEXT_FIELD_NUMBER: _ClassVar[int]
+    TILE_FIELD_NUMBER: _ClassVar[int]
+    FIRES_FIELD_NUMBER: _ClassVar[int]
     time_s: float
     topic: str
     text: str
-    def __init__(self, time_s: _Optional[float] = ..., topic: _Optional[str] = ..., text: _Optional[str] = ...) -> None: ...
+    tile: int
+    fires: _containers.RepeatedCompositeFieldContainer[Fire]
+    def __init__(self, time_s: _Optional[float] = ..., topic: _Optional[str] = ..., text: _Optional[str] = ..., tile: _Optional[int] = ..., fires: _Optional[_Iterable[_Union[Fire, _Mapping]]] = ...) -> None: ...
+
+class Fire(_message.Message):
+    __slots__ = ("x", "y", "pixels", "lat", "lon", "area_m2")
+    X_FIELD_NUMBER: _ClassVar[int]
+    Y_FIELD_NUMBER: _ClassVar[int]
+    PIXELS_FIELD_NUMBER: _ClassVar[int]
+    LAT_FIELD_NUMBER: _ClassVar[int]
+    LON_FIELD_NUMBER: _ClassVar[int]
+    AREA_M2_FIELD_NUMBER: _ClassVar[int]
+    x: int
+    y: int
+    pixels: int
+    lat: float
+    lon: float
+    area_m2: int
+    def __init__(self, x: _Optional[int] = ..., y: _Optional[int] = ..., pixels: _Optional[int] = ..., lat: _Optional[float] = ..., lon: _Optional[float] = ..., area_m2: _Optional[int] = ...) -> None: ...
 
 class Loss(_message.Message):
     __slots__ = ("reason", "tiles")

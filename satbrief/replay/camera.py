@@ -14,11 +14,13 @@ import numpy as np
 
 from satbrief.daemon.ports import Arrival
 from satbrief.files import size_of
+from satbrief.imagery.bands import RGB
 from satbrief.imagery.georeference import EARTH_RADIUS_M, degrees_of, east_and_north, unit_vectors
 from satbrief.imagery.read import open_scene
 from satbrief.imagery.scene import UnreadableError
 from satbrief.imagery.sidecar import Corners, Place, Sidecar, parse_sidecar, read_sidecar, sidecar_of
 from satbrief.replay.captures import Shot
+from satbrief.settings import Sensor
 
 _BATCH = 64
 
@@ -35,7 +37,9 @@ class Capture:
 
 
 class ReplayCamera:
-    def __init__(self, shots: Sequence[Shot], folder: Path, pixel_m: float, clock: Callable[[], float]) -> None:
+    def __init__(
+        self, shots: Sequence[Shot], folder: Path, pixel_m: float, sensor: Sensor, clock: Callable[[], float]
+    ) -> None:
         self.folder = folder
         self.captures: list[Capture] = []
         self.dead_bands: list[str] = []
@@ -43,6 +47,7 @@ class ReplayCamera:
         """Shots that fell in a power cut."""
         self._shots = deque(shots)
         self._pixel_m = pixel_m
+        self._sensor = sensor
         self._clock = clock
         self._offered: dict[Path, tuple[Arrival, Capture]] = {}
         self._facts = cache(_facts)
@@ -72,7 +77,7 @@ class ReplayCamera:
 
     def _take(self, shot: Shot) -> None:
         path = self._without(shot.source.path, frozenset(self.dead_bands)) if self.dead_bands else shot.source.path
-        size, sidecar, unplaced_px = self._facts(shot.source.path)
+        size, sidecar, unplaced_px = self._facts(shot.source.path, self._sensor)
         with suppress(UnreadableError):  # A sidecar that is wrong goes to the daemon as it is.
             own = parse_sidecar(sidecar)
             placing = unplaced_px if own.corners is None else None
@@ -95,8 +100,10 @@ class ReplayCamera:
 
     def _with_dead_bands(self, path: Path, bands: frozenset[str]) -> Path:
         try:
-            with open_scene(path) as scene:
-                pixels = scene.read(scene.extent) * np.array([band not in bands for band in scene.bands], np.uint8)
+            with open_scene(path, self._sensor) as scene:
+                pixels = scene.read(scene.extent).true_colour() * np.array(
+                    [band not in bands for band in RGB], np.uint8
+                )
         except UnreadableError:
             return path
         copy = self.folder / f"dead-{self._without.cache_info().misses}.png"
@@ -104,12 +111,12 @@ class ReplayCamera:
         return copy
 
 
-def _facts(path: Path) -> tuple[int, bytes | None, tuple[int, int] | None]:
+def _facts(path: Path, sensor: Sensor) -> tuple[int, bytes | None, tuple[int, int] | None]:
     """Return an image's size on disk, its sidecar, and its size in pixels if it has no georeference of its own."""
     sidecar, unplaced_px = None, None
     with suppress(UnreadableError):
         sidecar = read_sidecar(sidecar_of(path))
-        with open_scene(path) as scene:
+        with open_scene(path, sensor) as scene:
             unplaced_px = None if scene.georeference else (scene.width, scene.height)
     return size_of(path), sidecar, unplaced_px
 

@@ -70,7 +70,8 @@ def _chances(camera: CameraSettings, elements: Elements, start_s: float, length_
             break
         if taken > MAX_CAPTURES or first > _MAX_CHANCES:
             raise UsageError(
-                f"The camera is over the limit of {MAX_CAPTURES:,} tiles or {_MAX_CHANCES:,} tries. Lengthen `camera.every_s`."
+                f"The camera is over the limit of {MAX_CAPTURES:,} tiles or {_MAX_CHANCES:,} tries. "
+                "Lengthen `camera.every_s`."
             )
         times_s = start_s + np.arange(first, min(first + _BATCH, steps)) * camera.every_s
         track = ground_track(elements, times_s)

@@ -1,4 +1,4 @@
-"""Draws tiles: sea, coast, cloud, and objects at known positions. They exercise the pipeline, and measure no accuracy."""
+"""Draws tiles of sea, coast, cloud and objects at known positions. They exercise the code, and measure no accuracy."""
 
 from dataclasses import dataclass
 
@@ -56,9 +56,8 @@ def noise(rng: np.random.Generator, cells: int) -> NDArray[np.float32]:
 
 
 def _tinted(colour: Colour, rng: np.random.Generator, texture: NDArray[np.float32]) -> Image:
-    return np.clip(texture[..., None] + (np.array(colour) + rng.uniform(-5, 5, 3)).astype(np.float32), 1, 255).astype(
-        np.uint8
-    )
+    tint = (np.array(colour) + rng.uniform(-5, 5, 3)).astype(np.float32)
+    return np.asarray(np.clip(texture[..., None] + tint, 1, 255), np.uint8)
 
 
 def _fill(canvas: Image, points: NDArray[np.float64], colour: Colour) -> None:

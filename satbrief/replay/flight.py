@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Awaitable, Callable, Hashable, Iterator
+from collections.abc import Callable, Coroutine, Hashable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from random import Random
@@ -52,7 +52,7 @@ class Flight:
         self.start_s = self.end_s = start_s
         self.archive = archive
         self.state = StateFolder(scratch / "state")
-        self.camera = ReplayCamera(shots, scratch, scenario.camera.pixel_m, self.now)
+        self.camera = ReplayCamera(shots, scratch, scenario.camera.pixel_m, scenario.sensor, self.now)
         self._random = Random(scenario.seed)
         self._link = SimulatedLink(mission, archive, self.now, Random(f"channel {scenario.seed}"))
         self.radio = RecordingRadio(self._link, recording)
@@ -121,7 +121,7 @@ class Flight:
         (outbox_bytes,) = daemon.board.db.execute("SELECT total(length(data)) FROM outbox").fetchone()
         return StorageUse(sum(sizes), max(sizes, default=0), int(outbox_bytes))
 
-    async def _unless_interrupted(self, interruption: str, run: Callable[[], Awaitable[None]]) -> None:
+    async def _unless_interrupted(self, interruption: str, run: Callable[[], Coroutine[Any, Any, None]]) -> None:
         while True:
             while self._interruptions[interruption]:
                 await self._changed.wait()

@@ -1,6 +1,7 @@
 """Random fault timelines."""
 
 from random import Random
+from typing import Any
 
 from satbrief.daemon.mission import plan_mission
 from satbrief.replay.scenario import Scenario
@@ -14,12 +15,12 @@ def fuzzed(base: Scenario, seed: int) -> Scenario:
     stations = [station.name for station in plan_mission(base).stations]
     hours = base.hours or _HOURS
 
-    def fault() -> dict[str, object]:
-        lasting = {"lasts_h": hours * random.choice([0.0005, 0.01, 0.2]) * random.uniform(0.2, 1)}
-        kinds: list[dict[str, object]] = [
-            {"event": "outage", "station": random.choice([None, *stations])} | lasting,
-            {"event": "dead-band", "band": random.choice(["B2", "B3", "B4"])} | lasting,
-            *({"event": name} | lasting for name in ("power-cut", "power-cut", "full-disk", "ground-restart")),
+    def fault() -> dict[str, Any]:
+        lasting: dict[str, Any] = {"lasts_h": hours * random.choice([0.0005, 0.01, 0.2]) * random.uniform(0.2, 1)}
+        kinds: list[dict[str, Any]] = [
+            {"event": "outage", "station": random.choice([None, *stations]), **lasting},
+            {"event": "dead-band", "band": random.choice(["B2", "B3", "B4"]), **lasting},
+            *({"event": name, **lasting} for name in ("power-cut", "power-cut", "full-disk", "ground-restart")),
             {"event": random.choice(["worker-hang", "worker-crash"])},
             {"event": "clock-jump", "by_s": random.choice([-1.7e9, -600, -20, 45, 600, 86_400])},
             {"event": "upsets", "count": random.choice([1, 30, 5000, 200_000])},

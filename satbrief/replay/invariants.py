@@ -1,4 +1,4 @@
-"""What must hold after any replay. These checks use the camera's record, the wire and the ground, not the daemon's word."""
+"""What must hold after any replay, judged by the camera's record, the wire and the ground, not by the daemon's word."""
 
 import sqlite3
 from collections import Counter

@@ -99,7 +99,7 @@ def flown(
         recording.parent.mkdir(parents=True, exist_ok=True)
         with recording.open("wb") as file:
             flight = Flight(scenario, mission, elements, start.timestamp(), shots, scratch, archive, file)
-            loop = {"loop_factory": partial(VirtualLoop, live and live.speed)}
+            loop = {"loop_factory": partial(VirtualLoop, live.speed if live else None)}
             anyio.run(_fly, flight, live, sampled, backend_options=loop)
         contents = Contents(archive)
         yield flight, _evidence(flight, contents, recording), contents
@@ -153,7 +153,7 @@ def _evidence(flight: Flight, contents: Contents, recording: Path) -> Evidence:
 
     @cache
     def clean_answer(path: Path, digest: str, threshold: float | None) -> Detections:
-        return look(path, [model(digest)], threshold).finding.detections
+        return look(path, [model(digest)], threshold, None, flight.scenario.sensor).finding.detections
 
     return Evidence(
         flight.scenario,

@@ -27,21 +27,21 @@ def _in_utc(value: object) -> object:
 
 
 class CameraSettings(Section):
-    every_s: float = Field(60, ge=0.01)
-    count: int | None = Field(None, ge=0, le=MAX_CAPTURES)
+    every_s: float = Field(default=60, ge=0.01)
+    count: int | None = Field(default=None, ge=0, le=MAX_CAPTURES)
     daylight_only: bool = False
     targets: ExistingPath | None = None
     imagery: ExistingPath | None = None
-    distinct_drawings: int = Field(120, ge=1, le=10_000)
-    pixel_m: float = Field(0.5, ge=0.05, le=1000)
+    distinct_drawings: int = Field(default=120, ge=1, le=10_000)
+    pixel_m: float = Field(default=0.5, ge=0.05, le=1000)
 
 
 class BoardSettings(Section):
-    tile_ms: float = Field(150, ge=0.1, le=600_000)
+    tile_ms: float = Field(default=150, ge=0.1, le=600_000)
 
 
 class RadiationSettings(Section):
-    upsets_per_bit_day: float = Field(4.04e-7, ge=0, le=0.1)
+    upsets_per_bit_day: float = Field(default=4.04e-7, ge=0, le=0.1)
     share_in_anomaly: Share = 0.8
 
 
@@ -104,16 +104,16 @@ Event = Annotated[
 
 
 class Scenario(Settings):
-    title: str = Field("Replay", max_length=200)
+    title: str = Field(default="Replay", max_length=200)
     start: Annotated[datetime, BeforeValidator(_in_utc)] | None = None
     """By default, the epoch of the elements."""
-    hours: float | None = Field(None, gt=0, le=MAX_HOURS)
+    hours: float | None = Field(default=None, gt=0, le=MAX_HOURS)
     """By default, until the camera is done and the outbox is empty."""
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     camera: CameraSettings = CameraSettings()
     board: BoardSettings = BoardSettings()
     radiation: RadiationSettings = RadiationSettings()
-    timeline: tuple[Event, ...] = Field((), max_length=10_000)
+    timeline: tuple[Event, ...] = Field(default=(), max_length=10_000)
 
     @field_validator("start")
     @classmethod

@@ -18,6 +18,7 @@ from satbrief.imagery.read import open_scene
 from satbrief.imagery.scene import UnreadableError
 from satbrief.proto import link_pb2 as wire
 from satbrief.replay.flight import Flight
+from satbrief.settings import Sensor
 
 Summary = dict[str, Any]
 
@@ -132,14 +133,18 @@ def _as_pixels(flight: Flight, contents: Contents) -> dict[str, int]:
     """Return what the tiles whose briefs arrived would have taken as pictures."""
     sizes = cache(_encoded_sizes)
     arrived = {tile for (_, tile), each in contents.tiles.items() if each.brief.finding.width}
-    each = [sizes(capture.path) for capture in flight.camera.captures if arrived.intersection(capture.tiles)]
+    each = [
+        sizes(capture.path, flight.scenario.sensor)
+        for capture in flight.camera.captures
+        if arrived.intersection(capture.tiles)
+    ]
     return {"lossless_png": sum(png for png, _ in each), "jpeg": sum(jpeg for _, jpeg in each)}
 
 
-def _encoded_sizes(path: Path) -> tuple[int, int]:
+def _encoded_sizes(path: Path, sensor: Sensor) -> tuple[int, int]:
     try:
-        with open_scene(path) as scene:
-            pixels = cv2.cvtColor(scene.read(scene.extent), cv2.COLOR_RGB2BGR)
+        with open_scene(path, sensor) as scene:
+            pixels = cv2.cvtColor(scene.read(scene.extent).true_colour(), cv2.COLOR_RGB2BGR)
     except UnreadableError:
         return 0, 0
     return len(cv2.imencode(".png", pixels)[1]), len(

@@ -1,0 +1,63 @@
+"""A region's pixels: an ordinary picture, or reflectance."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from satbrief.imagery.bands import RGB
+
+Bytes = NDArray[np.uint8]
+Plane = NDArray[np.float32]
+
+_WHITE = 0.5
+"""The reflectance that is shown as white."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Photo:
+    """Red, green and blue, as a screen shows them."""
+
+    rgb: Bytes
+
+    @property
+    def blank(self) -> Bytes:
+        """255 where there is no data: where every band is 0. A single band at 0 is only dark water."""
+        return np.asarray(cv2.inRange(self.rgb, np.zeros(3), np.zeros(3)))
+
+    def true_colour(self) -> Bytes:
+        return self.rgb
+
+    def plane(self, band: str) -> Plane:
+        """From 0 to 1."""
+        return np.asarray(self.rgb[..., RGB.index(band)] / np.float32(255), np.float32)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Reflectance:
+    """Values are not clipped: they can be under 0 or over 1. Where there is no data they are 0."""
+
+    planes: Mapping[str, Plane]
+    blank: Bytes
+    ceilings: Mapping[str, float]
+    """The value at which each band is saturated."""
+
+    def true_colour(self) -> Bytes:
+        """A camera that lacks red, green or blue is shown in the grey of its first band."""
+        bands = RGB if self.planes.keys() >= set(RGB) else [next(iter(self.planes))] * 3
+        return square_roots([self.planes[band] for band in bands], _WHITE)
+
+    def plane(self, band: str) -> Plane:
+        return self.planes[band]
+
+
+Pixels = Photo | Reflectance
+
+
+def square_roots(planes: Sequence[NDArray[Any]], white: float) -> Bytes:
+    """Return rows, columns and bands of bytes. The root leaves enough steps for dark water."""
+    roots = (cv2.sqrt(cv2.threshold(plane, 0, 0, cv2.THRESH_TOZERO)[1]) for plane in planes)
+    return np.asarray(cv2.merge([cv2.convertScaleAbs(root, alpha=255 / white**0.5) for root in roots]))

@@ -1,0 +1,72 @@
+"""Adds up what screening finds in a scene, a window at a time."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from satbrief.imagery.findings import Fire, Shares
+from satbrief.imagery.pixels import Bytes, Pixels, Reflectance
+from satbrief.imagery.scene import Region
+from satbrief.imagery.screening import STEP, Cover, Mask, cover_of, is_fire
+
+_OVERCAST = 0.98
+_MAX_FIRES = 12
+_FIRE_REACH = np.ones((9, 9), np.uint8)
+"""Flames that are closer than this are one fire."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Screened:
+    """One window. The masks include the context around its core."""
+
+    blank: Bytes | None
+    """None when every pixel has data."""
+    cover: Cover | None
+    worth_a_look: bool
+
+
+class Survey:
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._fires: list[Fire] = []
+
+    def add(self, pixels: Pixels, window: Region, core: Region) -> Screened:
+        inner = Region(core.x - window.x, core.y - window.y, core.width, core.height)
+        blank = pixels.blank
+        blank_px = cv2.countNonZero(blank[inner.slices])
+        counts = Counter(pixels=core.width * core.height, blank=blank_px)
+        cover = None
+        if isinstance(pixels, Reflectance):
+            if cover := cover_of(pixels):
+                cells = tuple(slice(-(-span.start // STEP), -(-span.stop // STEP)) for span in inner.slices)
+                counts.update({name: np.count_nonzero(getattr(cover, name)[cells]) for name in Cover.__slots__})
+            if (burning := is_fire(pixels)) is not None:
+                self._add_fires(burning[inner.slices], core)
+        self._counts.update(counts)
+        overcast = counts["cloud"] > _OVERCAST * counts["valid"]
+        return Screened(blank if blank_px else None, cover, blank_px < counts["pixels"] and not overcast)
+
+    @property
+    def shares(self) -> Shares:
+        """Cloud, water and snow are shares of the pixels that have data."""
+        counts = self._counts
+        cover = [counts[name] / counts["valid"] for name in ("cloud", "water", "snow")] if counts["valid"] else []
+        return Shares(1 - counts["blank"] / counts["pixels"], *cover)
+
+    @property
+    def fires(self) -> tuple[Fire, ...]:
+        """The largest first."""
+        return tuple(self._fires)
+
+    def _add_fires(self, burning: Mask, core: Region) -> None:
+        rows, columns = burning.nonzero()
+        groups = cv2.connectedComponents(cv2.dilate(burning.astype(np.uint8), _FIRE_REACH))[1][rows, columns]
+        sizes = np.bincount(groups)
+        for group in np.argsort(-sizes, kind="stable")[: min(_MAX_FIRES, np.count_nonzero(sizes))]:
+            x, y = columns[groups == group], rows[groups == group]
+            # A front is curved, so its mean may lie on cold ground.
+            middle = np.hypot(x - x.mean(), y - y.mean()).argmin()
+            self._fires.append(Fire(core.x + int(x[middle]), core.y + int(y[middle]), int(sizes[group])))
+        self._fires = sorted(self._fires, key=lambda fire: -fire.pixels)[:_MAX_FIRES]
