@@ -17,6 +17,7 @@ _COMMANDS = {
     "replay": "Run the daemon through a scenario on a virtual clock.",
     "ground": "Receive, decode and export briefs, and send commands.",
     "model": "Train, quantise, score and inspect models.",
+    "study": "Take a measurement of a model or of imagery.",
 }
 
 

@@ -1,8 +1,6 @@
 """`satbrief model`."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
 from datetime import timedelta
 from pathlib import Path
@@ -10,21 +8,13 @@ from typing import TYPE_CHECKING
 
 import click
 
+from satbrief.cli.extras import needs_extra
 from satbrief.cli.options import EXISTING_FILE, FOLDER, json_option
 from satbrief.cli.output import print_table, with_progress
 from satbrief.detect.bundle import Bundle, find_bundle
-from satbrief.errors import UsageError
 
 if TYPE_CHECKING:
     from satbrief.lab.evaluate import Score
-
-
-@contextmanager
-def _lab() -> Iterator[None]:
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise UsageError(f'This needs {error.name}. Install the lab extra: pip install ".[lab]"') from None
 
 
 def _name(ctx: click.Context, param: click.Parameter, value: str) -> str:
@@ -56,7 +46,7 @@ def train(labels: Path, out: Path, steps: int, seed: int, start: Path | None) ->
     Example:
       satbrief model train data/train.json --out runs/first
     """
-    with _lab():
+    with needs_extra("lab"):
         from satbrief.lab import train as training
         from satbrief.lab.dataset import load_coco
 
@@ -83,7 +73,7 @@ def quantize(
     Example:
       satbrief model quantize runs/first/float.safetensors data/train.json --out my-model
     """
-    with _lab():
+    with needs_extra("lab"):
         from satbrief.lab import quantize as quantizing
         from satbrief.lab.dataset import load_coco
 
@@ -105,7 +95,7 @@ def evaluate(labels: Path, name: str, as_json: bool) -> None:
     Example:
       satbrief model evaluate data/val.json
     """
-    with _lab():
+    with needs_extra("lab"):
         from satbrief.lab.dataset import load_coco
         from satbrief.lab.evaluate import detections_of, score
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Final, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from zlib_ng.zlib_ng import crc32
@@ -15,7 +15,7 @@ from zlib_ng.zlib_ng import crc32
 from satbrief.errors import SatbriefError, problems_in
 from satbrief.files import write_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION: Final = 1
 MAX_BUNDLE_BYTES = 16 << 20
 SHIPPED = Path(__file__).parent / "models"
 _MANIFEST_FILE = "manifest.json"

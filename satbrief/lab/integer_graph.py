@@ -16,10 +16,10 @@ from torch.nn.utils import fuse_conv_bn_eval
 from satbrief.detect.bundle import TensorKind
 from satbrief.detect.runtime import INPUT
 from satbrief.lab.calibrate import activation_ranges
-from satbrief.lab.network import STRIDES, ConvNorm, Network
+from satbrief.lab.network import ConvNorm
 
 # Fixed, not measured: a measured range clips the rare high scores and large boxes that matter most.
-_OUTPUT_RANGES = {"logits": (-7.0, 5.0), "edges": (-1.0, 4.0)}
+_OUTPUT_RANGES = {"logits": (-7.0, 5.0), "edges": (-1.0, 4.0), "hulls": (-1.5, 4.5)}
 # Without VNNI, x86 adds pairs of products in 16 bits, which full 8-bit weights overflow without an error.
 _WEIGHT_LIMIT = 63
 
@@ -29,11 +29,14 @@ class _Tracer(fx.Tracer):
         return isinstance(m, ConvNorm | nn.Conv2d)
 
 
-def integer_graph(network: Network, tiles: Iterable[Tensor]) -> tuple[onnx.ModelProto, dict[str, TensorKind]]:
+def integer_graph(
+    network: nn.Module, outputs: list[str], tiles: Iterable[Tensor]
+) -> tuple[onnx.ModelProto, dict[str, TensorKind]]:
     """Return the model, calibrated on `tiles`, and the kind of each of its tensors."""
     graph = fx.GraphModule(network.eval(), _Tracer().trace(network))
     writer = _Writer(graph, activation_ranges(graph, tiles))
-    return writer.model(network.stem.conv.in_channels), writer.kinds
+    stem = next(module for module in network.modules() if isinstance(module, nn.Conv2d))
+    return writer.model(stem.in_channels, outputs), writer.kinds
 
 
 class _Writer:
@@ -46,9 +49,8 @@ class _Writer:
         self._grids: dict[str, str] = {}
         """For each value, the prefix of the scale and zero point that it uses."""
 
-    def model(self, bands: int) -> onnx.ModelProto:
+    def model(self, bands: int, names: list[str]) -> onnx.ModelProto:
         source, *inner, output = self._graph.graph.nodes
-        names = [f"{part}{stride}" for stride in STRIDES for part in _OUTPUT_RANGES]
         outputs = dict(zip(output.args[0], names, strict=True))
         # The network takes (pixel - 128) / 128, so the pixels already are its quantised input.
         self._grid(source.name, INPUT, -1.0, 127 / 128)

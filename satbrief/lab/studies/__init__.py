@@ -1,0 +1,1 @@
+"""Measurements. Each gives a table, JSON and a plot."""
