@@ -3,18 +3,20 @@
 import sys
 import time
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import click
 
 from satbrief.cli.options import EXISTING_FOLDER, FOLDER, address, sensor_options
-from satbrief.cli.output import print_table, with_progress
+from satbrief.cli.output import print_table, printable, with_progress
 from satbrief.daemon.systemd import log_to_stderr
 from satbrief.errors import UsageError
 from satbrief.ground.contents import iso_time
 from satbrief.replay import run
 from satbrief.replay.fuzz import fuzzed
+from satbrief.replay.memory import Memory
 from satbrief.replay.record import Sample
 from satbrief.replay.report import duration_text, size_text
 from satbrief.replay.scenario import Scenario, load_scenario
@@ -78,9 +80,16 @@ def replay(
     Examples:
       satbrief replay --imagery tiles/ --out out
       satbrief replay radiation-storm --out out
+      satbrief replay --fuzz 20 --out out
+
+    \b
+    Shipped scenarios:
+      quiet-day, one-station-week, radiation-storm, lost-station, camera-outruns-link, one-pass, stress, demo
     """
     if not (scenario or imagery or fuzz):
         raise UsageError("Give a scenario, or --imagery. For a first look, run `satbrief demo`.")
+    if fuzz and live:
+        raise UsageError("--fuzz and --live do not go together.")
     loaded = load_scenario(scenario or ("stress" if fuzz else None))
     loaded = loaded.model_copy(update={"sensor": chosen_sensor(loaded.sensor, sensor, offset)})
     loaded = loaded if seed is None else loaded.model_copy(update={"seed": seed})
@@ -109,27 +118,29 @@ def fly(scenario: Scenario, out: Path, imagery: Path | None, live: run.Live | No
 
 def _fuzz(base: Scenario, count: int, imagery: Path | None, out: Path) -> None:
     broken = 0
-    for seed in with_progress(range(base.seed, base.seed + count), count):
-        # The first run's results are kept, and those of the first that breaks.
-        summary = run.replay(fuzzed(base, seed), out if seed == base.seed else None, imagery)
-        if summary["breaches"] and not broken and seed != base.seed:
-            run.replay(fuzzed(base, seed), out, imagery)
-        broken += _report_breaches(summary)
+    with closing(Memory()) as memory:
+        for seed in with_progress(range(base.seed, base.seed + count), count):
+            # The first run's results are kept, or else those of the first that breaks.
+            scenario = fuzzed(base, seed)
+            summary = run.replay(scenario, out if seed == base.seed else None, imagery, memory=memory)
+            if summary["breaches"] and not broken and seed != base.seed:
+                run.replay(scenario, out, imagery, memory=memory)
+            broken += _report_breaches(summary, "--fuzz 1 ")
     click.echo(
         f"{count} fault timelines from seed {base.seed}: {broken} broke an invariant. Report: {out / 'report.html'}"
     )
     sys.exit(bool(broken))
 
 
-def _report_breaches(summary: Summary) -> bool:
+def _report_breaches(summary: Summary, options: str = "") -> bool:
     for name, breach in summary["breaches"].items():
-        click.echo(f"Invariant {name} is broken with --seed {summary['seed']}: {breach}.", err=True)
+        click.echo(f"Invariant {name} is broken with {options}--seed {summary['seed']}: {breach}.", err=True)
     return bool(summary["breaches"])
 
 
 def _print_summary(summary: Summary, out: Path) -> None:
     sizes, delay = summary["bytes"], summary["delay_s"].get("all briefs")
-    click.echo(f"{summary['title']} (camera: {summary['camera']}; link: simulated)")
+    click.echo(f"{printable(summary['title'])} (camera: {summary['camera']}; link: simulated)")
     rows = [
         ("flown", f"{duration_text(summary['hours'] * 3600)}, with {len(summary['windows'])} windows"),
         ("tiles", ", ".join(f"{count:,} {name}" for name, count in summary["tiles"].items())),

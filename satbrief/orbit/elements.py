@@ -21,6 +21,7 @@ __all__ = [
     "design_elements",
     "load_elements",
     "parse_elements",
+    "satellites_in",
 ]
 
 MAX_ELEMENTS_CHARS = 16_000_000
@@ -56,6 +57,12 @@ def parse_elements(text: str, satellite: str | None = None, source: str = "the e
         raise ElementsError(
             f"Cannot read {source}: {cause}. Use an unedited TLE or OMM for SGP4, such as CelesTrak publishes."
         ) from None
+
+
+def satellites_in(path: Path) -> dict[str, str]:
+    """Return each satellite's name, by the catalogue number or name that singles it out."""
+    entries = _entries(read_text(path, MAX_ELEMENTS_CHARS, ElementsError))
+    return {str(entry.catalogue_number or entry.name): entry.name for entry in entries}
 
 
 def check_elements(elements: Elements, at: datetime) -> str | None:

@@ -1,5 +1,6 @@
 """Where the satellite is over the ground, and how high it and the Sun stand. Times are Unix seconds."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -39,6 +40,13 @@ def ground_track(elements: Elements, times_s: ArrayLike) -> Track:
     east = vy * np.cos(lon) - vx * np.sin(lon)
     north = vz * np.cos(lat) - (vx * np.cos(lon) + vy * np.sin(lon)) * np.sin(lat)
     return Track(np.degrees(lat), np.degrees(lon), alt_km, np.degrees(np.arctan2(east, north)) % 360)
+
+
+def radii_of_curvature_m(lat_deg: float) -> tuple[float, float]:
+    """Return the metres of WGS 84 over which the vertical turns by a radian, going east and going north."""
+    squeeze = 1 - _ECCENTRICITY_SQUARED * math.sin(math.radians(lat_deg)) ** 2
+    east_m = 1000 * EARTH_RADIUS_KM / math.sqrt(squeeze)
+    return east_m, east_m * (1 - _ECCENTRICITY_SQUARED) / squeeze
 
 
 def elevation_deg(elements: Elements, station: Station, times_s: ArrayLike) -> Floats:

@@ -1,28 +1,28 @@
 """The camera port, as a plan of shots. It hands over links, so real images are never moved or changed."""
 
-from collections import deque
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cache
 from pathlib import Path
 
 import anyio
-import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 from satbrief.daemon.ports import Arrival
-from satbrief.files import size_of
-from satbrief.imagery.bands import RGB
-from satbrief.imagery.georeference import EARTH_RADIUS_M, degrees_of, east_and_north, unit_vectors
-from satbrief.imagery.read import open_scene
+from satbrief.imagery.georeference import degrees_of, east_and_north, unit_vectors
 from satbrief.imagery.scene import UnreadableError
-from satbrief.imagery.sidecar import Corners, Place, Sidecar, parse_sidecar, read_sidecar, sidecar_of
+from satbrief.imagery.sidecar import Corners, Place, Sidecar, parse_sidecar
+from satbrief.orbit.track import radii_of_curvature_m
 from satbrief.replay.captures import Shot
+from satbrief.replay.images import Facts, facts_of, with_dead_bands
+from satbrief.replay.memory import Memory
 from satbrief.settings import Sensor
 
 _BATCH = 64
+_CORNERS = np.array([[0, 0], [1, 0], [0, 1], [1, 1]])
 
 
 @dataclass(slots=True)
@@ -38,35 +38,29 @@ class Capture:
 
 class ReplayCamera:
     def __init__(
-        self, shots: Sequence[Shot], folder: Path, pixel_m: float, sensor: Sensor, clock: Callable[[], float]
+        self, shots: Sequence[Shot], folder: Path, sensor: Sensor, memory: Memory, clock: Callable[[], float]
     ) -> None:
         self.folder = folder
         self.captures: list[Capture] = []
-        self.dead_bands: list[str] = []
-        self.missed = 0
-        """Shots that fell in a power cut."""
-        self._shots = deque(shots)
-        self._pixel_m = pixel_m
+        self._shots = shots
         self._sensor = sensor
+        self._memory = memory
         self._clock = clock
         self._offered: dict[Path, tuple[Arrival, Capture]] = {}
-        self._facts = cache(_facts)
-        self._without = cache(self._with_dead_bands)
 
     @property
     def finished(self) -> bool:
-        return not self._shots and not self._offered
+        return len(self.captures) == len(self._shots) and not self._offered
 
-    def power_on(self, off_since_s: float) -> None:
-        taken = [shot for shot in self._shots if not off_since_s <= shot.time_s < self._clock()]
-        self.missed += len(self._shots) - len(taken)
-        self._shots = deque(taken)
+    def in_inbox(self, at_s: float) -> int:
+        """Return how many shots have been taken that the daemon has not accepted."""
+        taken = max(bisect_right(self._shots, at_s, key=lambda shot: shot.time_s), len(self.captures))
+        return taken - len(self.captures) + len(self._offered)
 
     async def arrivals(self, within_s: float) -> list[Arrival]:
-        due_s = self._shots[0].time_s - self._clock() if self._shots else within_s
-        await anyio.sleep(0 if self._offered else min(max(due_s, 0), within_s))
-        while self._shots and self._shots[0].time_s <= self._clock() + 1e-4 and len(self._offered) < _BATCH:
-            self._take(self._shots.popleft())
+        await anyio.sleep(0 if self._offered else min(max(self._next_in_s(), 0), within_s))
+        while self._next_in_s() < 1e-4 and len(self._offered) < _BATCH:
+            self._take(self._shots[len(self.captures)])
         return [arrival for arrival, _ in self._offered.values()]
 
     def hand_over(self, moves: Sequence[tuple[Path, Path]]) -> None:
@@ -75,57 +69,51 @@ class ReplayCamera:
             capture.tiles.append(int(target.name.partition("-")[0]))
             target.symlink_to(capture.path)
 
+    def _next_in_s(self) -> float:
+        taken = len(self.captures)
+        return self._shots[taken].time_s - self._clock() if taken < len(self._shots) else np.inf
+
     def _take(self, shot: Shot) -> None:
-        path = self._without(shot.source.path, frozenset(self.dead_bands)) if self.dead_bands else shot.source.path
-        size, sidecar, unplaced_px = self._facts(shot.source.path, self._sensor)
+        path, recall = shot.source.path, self._memory.recall
+        facts = recall(facts_of, path, self._sensor)
+        if shot.dead_bands:
+            path = recall(with_dead_bands, path, self._sensor, shot.dead_bands, self._memory.folder)
+        sidecar = facts.sidecar
         with suppress(UnreadableError):  # A sidecar that is wrong goes to the daemon as it is.
-            own = parse_sidecar(sidecar)
-            placing = unplaced_px if own.corners is None else None
-            drawn = shot.source.drawn is not None
-            sidecar = (
-                Sidecar(
-                    captured_at=datetime.fromtimestamp(shot.time_s, UTC),
-                    corners=corners_under(shot, *placing, self._pixel_m) if placing else own.corners,
-                    simulated=drawn or own.simulated,
-                    placed=(bool(placing) and not drawn) or own.placed,
-                )
-                .model_dump_json()
-                .encode()
-            )
+            own = recall(parse_sidecar, facts.sidecar)
+            sidecar = _sidecar(shot, facts, own, is_copy=path != shot.source.path).model_dump_json().encode()
         capture = Capture(shot, path, [])
         self.captures.append(capture)
         # Only the name matters to the daemon. The folder keeps two shots of one image apart.
         offered = self.folder / str(len(self.captures)) / shot.source.path.name
-        self._offered[offered] = Arrival(offered, size, sidecar), capture
-
-    def _with_dead_bands(self, path: Path, bands: frozenset[str]) -> Path:
-        try:
-            with open_scene(path, self._sensor) as scene:
-                pixels = scene.read(scene.extent).true_colour() * np.array(
-                    [band not in bands for band in RGB], np.uint8
-                )
-        except UnreadableError:
-            return path
-        copy = self.folder / f"dead-{self._without.cache_info().misses}.png"
-        cv2.imwrite(str(copy), cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))
-        return copy
+        self._offered[offered] = Arrival(offered, recall(facts_of, path, self._sensor).size, sidecar), capture
 
 
-def _facts(path: Path, sensor: Sensor) -> tuple[int, bytes | None, tuple[int, int] | None]:
-    """Return an image's size on disk, its sidecar, and its size in pixels if it has no georeference of its own."""
-    sidecar, unplaced_px = None, None
-    with suppress(UnreadableError):
-        sidecar = read_sidecar(sidecar_of(path))
-        with open_scene(path, sensor) as scene:
-            unplaced_px = None if scene.georeference else (scene.width, scene.height)
-    return size_of(path), sidecar, unplaced_px
+def _sidecar(shot: Shot, facts: Facts, own: Sidecar, is_copy: bool) -> Sidecar:
+    source, size = shot.source, (facts.width, facts.height)
+    known = own.corners.georeference(*size) if own.corners else facts.georeference
+    corners, placing = own.corners, bool(facts.width) and not (known and source.keeps_its_place)
+    if placing:
+        pixel_m = known.pixel_sides_m if known else source.pixel_m or facts.pixel_m
+        corners = corners_under(shot, np.multiply(size, pixel_m))
+    elif known and is_copy:
+        corners = _corners(*known.locate(*(_CORNERS * size).T))
+    return Sidecar(
+        captured_at=datetime.fromtimestamp(shot.time_s, UTC),
+        corners=corners,
+        simulated=source.drawn is not None or own.simulated,
+        placed=(placing and source.drawn is None) or own.placed,
+    )
 
 
-def corners_under(shot: Shot, width: int, height: int, pixel_m: float) -> Corners:
-    """Centre a tile under the satellite, with its top edge ahead."""
+def corners_under(shot: Shot, sides_m: ArrayLike) -> Corners:
+    """Centre a tile of this width and height under the satellite, with its top edge ahead."""
     sine, cosine = np.sin(np.radians(shot.heading_deg)), np.cos(np.radians(shot.heading_deg))
-    right_and_ahead = np.array([[cosine, -sine], [sine, cosine]]) @ east_and_north(shot.lat_deg, shot.lon_deg)
-    offsets = np.array([[-1, 1], [1, 1], [-1, -1], [1, -1]]) * (width, height) * (pixel_m / 2 / EARTH_RADIUS_M)
-    lat, lon = degrees_of(unit_vectors(shot.lat_deg, shot.lon_deg) + offsets @ right_and_ahead)
-    places = (Place(lat=a, lon=b) for a, b in zip(lat.tolist(), lon.tolist(), strict=True))
+    east_north_m = (_CORNERS - 0.5) * sides_m @ np.array([[cosine, -sine], [-sine, -cosine]])
+    turns = east_north_m / radii_of_curvature_m(shot.lat_deg) @ east_and_north(shot.lat_deg, shot.lon_deg)
+    return _corners(*degrees_of(unit_vectors(shot.lat_deg, shot.lon_deg) + turns))
+
+
+def _corners(lat_deg: ArrayLike, lon_deg: ArrayLike) -> Corners:
+    places = (Place(lat=lat, lon=lon) for lat, lon in np.column_stack([lat_deg, lon_deg]).tolist())
     return Corners.model_construct(None, **dict(zip(Corners.model_fields, places, strict=True)))

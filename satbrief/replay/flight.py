@@ -1,9 +1,10 @@
 """Runs the daemon, its surroundings and a scenario's timeline together."""
 
 import itertools
+import traceback
 from collections import Counter
-from collections.abc import Callable, Coroutine, Hashable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Coroutine
+from contextlib import closing
 from pathlib import Path
 from random import Random
 from typing import Any, BinaryIO
@@ -21,15 +22,18 @@ from satbrief.ground.archive import Archive
 from satbrief.orbit.elements import Elements
 from satbrief.replay import scenario as events
 from satbrief.replay.camera import ReplayCamera
-from satbrief.replay.captures import Shot
+from satbrief.replay.captures import Plan
 from satbrief.replay.link import SimulatedLink
+from satbrief.replay.memory import Memory
 from satbrief.replay.radiation import upsets_in_day
 from satbrief.replay.record import RecordingRadio, Sample, StorageUse
 from satbrief.replay.scenario import Scenario
 from satbrief.replay.worker import InlineWorker
 
 _DEFAULT_THREADS = 2
-_STORAGE_CHECKS = 24
+_STORAGE_CHECKS = 48
+_STALLED_S = 60
+_PROGRESS = ("captured", "delivered/brief", "delivered/picture", "queue_tiles")
 _GIVE_UP_S = 3 * 86_400
 """A replay with no length ends when nothing has been captured or delivered for this long."""
 
@@ -41,8 +45,9 @@ class Flight:
         mission: Mission,
         elements: Elements,
         start_s: float,
-        shots: list[Shot],
+        plan: Plan,
         scratch: Path,
+        memory: Memory,
         archive: Archive,
         recording: BinaryIO,
     ) -> None:
@@ -52,7 +57,9 @@ class Flight:
         self.start_s = self.end_s = start_s
         self.archive = archive
         self.state = StateFolder(scratch / "state")
-        self.camera = ReplayCamera(shots, scratch, scenario.camera.pixel_m, scenario.sensor, self.now)
+        self.plan = plan
+        self.memory = memory
+        self.camera = ReplayCamera(plan.shots, scratch, scenario.sensor, memory, self.now)
         self._random = Random(scenario.seed)
         self._link = SimulatedLink(mission, archive, self.now, Random(f"channel {scenario.seed}"))
         self.radio = RecordingRadio(self._link, recording)
@@ -61,8 +68,9 @@ class Flight:
         self.last_readings: dict[str, float] = {}
         self.storage: list[StorageUse] = []
         self.upsets: list[tuple[float, int]] = []
+        self.failures: list[str] = []
+        """How the daemon crashed or stalled, which no fault should make it do."""
         self._worker: InlineWorker | None = None
-        self._memory: dict[Hashable, Any] = {}
         self._clock_error_s = 0.0
         self._interruptions: Counter[str] = Counter()
         self._changed = Bell()
@@ -84,32 +92,32 @@ class Flight:
 
     async def _watch(self, sampled: Callable[[Sample], None]) -> None:
         """Sample the daemon until the replay is over."""
-        length_s = (self.scenario.hours or events.MAX_HOURS) * 3600
-        # Prometheus joins samples that are up to five minutes apart.
-        step_s = float(np.clip(length_s / 1440, 15, 240)) if self.scenario.hours else 30
-        check_every = max(1, int(length_s / step_s / _STORAGE_CHECKS)) if self.scenario.hours else 60
-        last_event_s = max((event.at_h * 3600 for event in self.scenario.timeline), default=0)
+        hours = self.scenario.hours
+        length_s = (hours or events.MAX_HOURS) * 3600
+        # A rate over five minutes needs two samples in them. Past two weeks, the size of the file matters more.
+        step_s = max(float(np.clip(length_s / 360, 15, 120)), length_s / 10_080) if hours else 30
+        check_every = max(1, int(length_s / step_s / _STORAGE_CHECKS)) if hours else 60
+        last_event_h = max((getattr(event, "ends_h", event.at_h) for event in self.scenario.timeline), default=0)
         progress, progressed_s = None, 0.0
         for step in itertools.count(1):
             await anyio.sleep_until(min(step * step_s, length_s))
-            over = step * step_s >= length_s
-            if self.daemon:
-                readings = self.daemon.readings()
-                sampled(Sample(self.now(), readings, self.daemon.metrics))
-                marks = (
-                    readings["captured"],
-                    readings["delivered/brief"],
-                    readings["delivered/picture"],
-                    readings["queue_tiles"],
-                )
-                if marks != progress:
+            over = step * step_s >= length_s or bool(self.failures)
+            if daemon := self.daemon:
+                readings = daemon.readings()
+                sampled(Sample(self.now(), readings, daemon.metrics))
+                if stalled := daemon.board.health.stalled(_STALLED_S):
+                    self.failures.append(f"at {self._hours():.3f} h, its task {stalled[0]!r} had stalled")
+                if (marks := [readings[key] for key in _PROGRESS]) != progress:
                     progress, progressed_s = marks, anyio.current_time()
-                if not self.scenario.hours and self.camera.finished and anyio.current_time() > last_event_s:
-                    over |= self._drained(self.daemon) or anyio.current_time() > progressed_s + _GIVE_UP_S
+                if not hours and self.camera.finished and self._hours() > last_event_h:
+                    over |= self._drained(daemon) or anyio.current_time() > progressed_s + _GIVE_UP_S
                 if over or step % check_every == 0:
-                    self.storage.append(self._storage_use(self.daemon))
+                    self.storage.append(self._storage_use(daemon))
             if over:
                 return
+
+    def _hours(self) -> float:
+        return anyio.current_time() / 3600
 
     def _drained(self, daemon: Daemon) -> bool:
         board = daemon.board
@@ -133,7 +141,7 @@ class Flight:
 
     async def _run_daemon(self) -> None:
         async def start_worker(lanes: int) -> Worker:
-            self._worker = InlineWorker(self.state.golden, self.scenario.board.tile_ms / 1000, self._memory)
+            self._worker = InlineWorker(self.state.golden, self.scenario.board.tile_ms / 1000, self.memory)
             return self._worker
 
         threads = self.scenario.detect.threads or _DEFAULT_THREADS
@@ -143,15 +151,18 @@ class Flight:
             self._set_disk()
             try:
                 await daemon.run()
+            except Exception as error:
+                self.failures.append(f"at {self._hours():.3f} h it stopped with {_described(error)}")
             finally:
                 self.daemon, self.last_readings = None, daemon.readings()
 
     def _set_disk(self) -> None:
         """On a full disk the database cannot grow. SQLite raises the limit to the size that it has."""
-        if self.daemon:
-            self.daemon.board.db.execute(
-                f"PRAGMA max_page_count = {1 if self._interruptions['full-disk'] else 1 << 30}"
-            )
+        if self.daemon and self._interruptions["full-disk"]:
+            self.daemon.board.db.execute("VACUUM")  # Or its free pages would put the fault off.
+            self.daemon.board.db.execute("PRAGMA max_page_count = 1")
+        elif self.daemon:
+            self.daemon.board.db.execute(f"PRAGMA max_page_count = {1 << 30}")
 
     async def _irradiate(self) -> None:
         bits = sum(
@@ -175,6 +186,7 @@ class Flight:
             self.daemon.board.count("injected", flipped)
 
     async def _happen(self, event: events.Event) -> None:
+        """Dead bands are in the plan of shots already."""
         await anyio.sleep_until(event.at_h * 3600)
         match event:
             case events.Order():
@@ -189,27 +201,23 @@ class Flight:
             case events.WorkerFault() if self._worker:
                 await self._worker.kill()
             case events.Outage():
-                with _among(self._link.channel.outages, event.station):
-                    await anyio.sleep(event.lasts_h * 3600)
-            case events.DeadBand():
-                with _among(self.camera.dead_bands, event.band):
-                    await anyio.sleep(event.lasts_h * 3600)
+                self._link.channel.outages.append(event.station)
+                await anyio.sleep(event.lasts_h * 3600)
+                self._link.channel.outages.remove(event.station)
             case events.Interruption():
-                began_s = self.now()
                 self._interrupt(event.event, 1)
                 await anyio.sleep(event.lasts_h * 3600)
-                if event.event == "power-cut":
-                    self.camera.power_on(began_s)
                 self._interrupt(event.event, -1)
 
     def _interrupt(self, name: str, change: int) -> None:
         self._interruptions[name] += change
-        self._set_disk()
+        if name == "full-disk":
+            self._set_disk()
         self._changed.ring()
 
 
-@contextmanager
-def _among(members: list[Any], member: object) -> Iterator[None]:
-    members.append(member)
-    yield
-    members.remove(member)
+def _described(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    frames = traceback.extract_tb(error.__traceback__)[-3:]
+    return f"{error!r} in " + ", from ".join(f"{Path(each.filename).name}:{each.lineno}" for each in reversed(frames))

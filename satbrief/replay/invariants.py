@@ -41,6 +41,7 @@ class Evidence:
     """The daemon's own totals of tiles, to be checked."""
     clean_answers: Callable[[Path, str], Iterator[Detections]]
     """What an undamaged copy of a model finds in a file, at each threshold that was in use."""
+    failures: Sequence[str]
 
 
 def tiles_on_board(database: Path) -> frozenset[int]:
@@ -63,6 +64,7 @@ def broken_invariants(evidence: Evidence) -> dict[str, str | None]:
         "nothing_sent_outside_a_window": _within_windows(evidence),
         "nothing_sent_over_the_rate": _within_rate(evidence),
         "storage_under_quota": _within_quota(evidence),
+        "daemon_never_crashed_or_stalled": iter(evidence.failures),
     }
     return {name: next(breaches, None) for name, breaches in checks.items()}
 
@@ -140,9 +142,10 @@ def _within_windows(evidence: Evidence) -> Iterator[str]:
 
 def _within_rate(evidence: Evidence) -> Iterator[str]:
     rate_bps = evidence.settings.link.rate_bps
-    for contact in evidence.contacts:
-        if any(after - before < FRAME_BYTES * 8 / rate_bps - 1e-5 for before, after in pairwise(contact.frame_times_s)):
-            yield f"frames overlap in the window at {contact.window.opens}"
+    frames = ((time_s, contact.window) for contact in evidence.contacts for time_s in contact.frame_times_s)
+    for (before_s, _), (after_s, window) in pairwise(frames):
+        if after_s - before_s < FRAME_BYTES * 8 / rate_bps - 1e-5:
+            yield f"frames overlap in the window at {window.opens}"
     spent = Counter[tuple[object, float]]()
     for contact in evidence.contacts:
         spent[contact.window.opens, contact.window.duration_s] += contact.wire_bytes

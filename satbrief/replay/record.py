@@ -19,6 +19,8 @@ class Contact:
     window: Window
     elements: Elements
     clock_was_right: bool
+    began_s: float
+    """By the true clock, like the frames' times."""
     frame_times_s: list[float] = field(default_factory=list)
     wire_bytes: int = 0
     idle_frames: int = 0
@@ -54,7 +56,7 @@ class RecordingRadio:
         self._recording = recording
 
     def begin(self, window: Window, elements: Elements) -> None:
-        self.contacts.append(Contact(window, elements, self.clock_is_right))
+        self.contacts.append(Contact(window, elements, self.clock_is_right, self._link.clock()))
         self._link.begin(window, elements)
 
     async def send(self, frame: bytes) -> None:

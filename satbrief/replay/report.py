@@ -11,7 +11,8 @@ from satbrief.ground.page import render, shared_values
 from satbrief.imagery.georeference import Floats
 from satbrief.orbit.track import ground_track
 from satbrief.replay.flight import Flight
-from satbrief.replay.summary import JPEG_QUALITY, Summary
+from satbrief.replay.images import JPEG_QUALITY
+from satbrief.replay.summary import Summary
 
 _TRACK_HOURS = 24
 _CHART_POINTS = 1000

@@ -4,10 +4,10 @@ import json
 import logging
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -19,6 +19,7 @@ from satbrief.daemon.status import tile_counts
 from satbrief.detect.batch import load_model
 from satbrief.detect.bundle import Bundle
 from satbrief.detect.detector import look
+from satbrief.detect.model import Model
 from satbrief.downlink.commands import SetThreshold, UploadModel
 from satbrief.errors import UsageError
 from satbrief.ground.archive import open_archive
@@ -31,12 +32,13 @@ from satbrief.replay.captures import plan_shots
 from satbrief.replay.clock import VirtualLoop
 from satbrief.replay.flight import Flight
 from satbrief.replay.invariants import Evidence, broken_invariants, tiles_on_board
+from satbrief.replay.memory import Memory
 from satbrief.replay.openmetrics import MetricsLog
 from satbrief.replay.record import Sample
 from satbrief.replay.report import write_report
 from satbrief.replay.scenario import Order, Outage, Scenario
 from satbrief.replay.summary import Summary, summarise
-from satbrief.settings import Address
+from satbrief.settings import Address, Sensor
 
 # Fixed, so that the same seed gives the same bytes on any day.
 _DEFAULT_START = datetime(2026, 6, 21, tzinfo=UTC)
@@ -59,8 +61,9 @@ def replay(
     imagery: Path | None = None,
     live: Live | None = None,
     progress: Callable[[Sample], None] = lambda sample: None,
+    memory: Memory | None = None,
 ) -> Summary:
-    """With no `out`, only the summary is made."""
+    """With no `out`, only the summary is made. Replays that share a `memory` are quicker, with the same results."""
     log, history = MetricsLog(), []
 
     def sampled(sample: Sample) -> None:
@@ -69,7 +72,7 @@ def replay(
             log.add(sample.time_s, sample.metrics())
             history.append((sample.time_s, {key: sample.readings[key] for key in _CHARTED}))
 
-    with flown(scenario, out, imagery, live, sampled) as (flight, evidence, contents):
+    with flown(scenario, out, imagery, live, sampled, memory) as (flight, evidence, contents):
         summary = summarise(flight, contents, broken_invariants(evidence))
         if out:
             (out / "summary.json").write_text(json.dumps(summary, indent=1) + "\n")
@@ -86,6 +89,7 @@ def flown(
     imagery: Path | None = None,
     live: Live | None = None,
     sampled: Callable[[Sample], None] = lambda sample: None,
+    memory: Memory | None = None,
 ) -> Iterator[tuple[Flight, Evidence, Contents]]:
     """Fly a scenario, and give what it left behind while its scratch folder lasts."""
     mission = plan_mission(scenario)
@@ -93,12 +97,13 @@ def flown(
     elements = mission.orbit_at(start)
     with ExitStack() as held:
         scratch = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="satbrief-")))
-        shots = plan_shots(scenario, elements, start.timestamp(), imagery, scratch)
+        memory = memory or held.enter_context(closing(Memory()))
+        plan = plan_shots(scenario, elements, start.timestamp(), imagery, memory)
         archive = held.enter_context(open_archive(scratch / "ground", durable=False))
         recording = (out or scratch) / "downlink.bin"
         recording.parent.mkdir(parents=True, exist_ok=True)
         with recording.open("wb") as file:
-            flight = Flight(scenario, mission, elements, start.timestamp(), shots, scratch, archive, file)
+            flight = Flight(scenario, mission, elements, start.timestamp(), plan, scratch, memory, archive, file)
             loop = {"loop_factory": partial(VirtualLoop, live.speed if live else None)}
             anyio.run(_fly, flight, live, sampled, backend_options=loop)
         contents = Contents(archive)
@@ -149,11 +154,11 @@ def _evidence(flight: Flight, contents: Contents, recording: Path) -> Evidence:
     thresholds = dict.fromkeys(
         [flight.scenario.detect.threshold, *(None if each == "model" else each for each in commanded)]
     )
-    model = cache(lambda digest: load_model(bundles[digest]))
+    recall, sensor = flight.memory.recall, flight.scenario.sensor
 
-    @cache
-    def clean_answer(path: Path, digest: str, threshold: float | None) -> Detections:
-        return look(path, [model(digest)], threshold, None, flight.scenario.sensor).finding.detections
+    def clean_answers(path: Path, digest: str) -> Iterator[Detections]:
+        model = recall(_clean_model, bundles[digest].packed)
+        return (recall(_clean_answer, path, model, threshold, sensor) for threshold in thresholds)
 
     return Evidence(
         flight.scenario,
@@ -166,5 +171,16 @@ def _evidence(flight: Flight, contents: Contents, recording: Path) -> Evidence:
         frozenset(tile for _, tile in contents.losses),
         tiles_on_board(flight.state.database),
         tile_counts(flight.last_readings),
-        lambda path, digest: (clean_answer(path, digest, threshold) for threshold in thresholds),
+        clean_answers,
+        flight.failures,
     )
+
+
+def _clean_model(packed: bytes) -> Model:
+    return load_model(Bundle.unpack(packed, "The model"))
+
+
+def _clean_answer(path: Path, model: Model, threshold: float | None, sensor: Sensor) -> Detections:
+    """The daemon chose this model by a pixel size that the file alone may not tell."""
+    assumed = sensor.model_copy(update={"pixel_m": model.manifest.pixel_size_m[0]})
+    return look(path, [model], threshold, None, assumed).finding.detections

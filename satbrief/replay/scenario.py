@@ -1,5 +1,6 @@
 """A scenario: the daemon's own settings, with a start, a length, a camera and a timeline."""
 
+from contextlib import suppress
 from datetime import UTC, date, datetime, time
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -11,14 +12,16 @@ from satbrief.errors import SatbriefError, UsageError
 from satbrief.ground.orders import command_from
 from satbrief.settings import ExistingPath, Section, Settings, Share, load_toml
 
-SHIPPED = Path(__file__).parent / "scenarios"
+_IN_A_WHEEL = Path(__file__).parent / "scenarios"
+SHIPPED = _IN_A_WHEEL if _IN_A_WHEEL.is_dir() else Path(__file__).parents[2] / "config" / "scenarios"
 MAX_HOURS = 4000
 MAX_CAPTURES = 2_000_000
 
 
 def _in_utc(value: object) -> object:
     if isinstance(value, str):
-        value = datetime.fromisoformat(value)
+        with suppress(ValueError):
+            value = datetime.fromisoformat(value.strip())
     if isinstance(value, datetime):
         return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
     if isinstance(value, date):
@@ -32,8 +35,9 @@ class CameraSettings(Section):
     daylight_only: bool = False
     targets: ExistingPath | None = None
     imagery: ExistingPath | None = None
-    distinct_drawings: int = Field(default=120, ge=1, le=10_000)
-    pixel_m: float = Field(default=0.5, ge=0.05, le=1000)
+    draws: Literal["rgb", "bands", "both"] = "rgb"
+    distinct_drawings: int = Field(default=60, ge=1, le=1000)
+    """Of each kind."""
 
 
 class BoardSettings(Section):
@@ -49,8 +53,12 @@ class _Event(Section):
     at_h: float = Field(ge=0, le=MAX_HOURS)
 
 
-class _Lasting(_Event):
+class Lasting(_Event):
     lasts_h: float = Field(gt=0, le=MAX_HOURS)
+
+    @property
+    def ends_h(self) -> float:
+        return self.at_h + self.lasts_h
 
 
 class Order(_Event):
@@ -60,8 +68,10 @@ class Order(_Event):
     @model_validator(mode="before")
     @classmethod
     def _build(cls, given: Any, info: ValidationInfo) -> Any:
-        if not isinstance(given.get("command"), str):
+        if isinstance(given.get("command"), Command):
             return given
+        if not isinstance(given.get("command"), str):
+            raise ValueError('name the command, as in command = "scrub", with its arguments as keys beside it')
         arguments = {key: value for key, value in given.items() if key not in cls.model_fields}
         try:
             command = command_from(given["command"], arguments, info.context or Path())
@@ -70,16 +80,16 @@ class Order(_Event):
         return {key: value for key, value in given.items() if key not in arguments} | {"command": command}
 
 
-class Outage(_Lasting):
+class Outage(Lasting):
     event: Literal["outage"]
     station: str | None = None
 
 
-class Interruption(_Lasting):
+class Interruption(Lasting):
     event: Literal["power-cut", "full-disk", "ground-restart"]
 
 
-class DeadBand(_Lasting):
+class DeadBand(Lasting):
     event: Literal["dead-band"]
     band: Literal["B2", "B3", "B4", "B8", "B11", "B12"]
 
@@ -126,8 +136,9 @@ class Scenario(Settings):
     def _replayable(self) -> Self:
         if self.link.kind == "udp":
             raise ValueError('a replay simulates the link, so link.kind cannot be "udp"')
-        if late := [event for event in self.timeline if event.at_h >= (self.hours or MAX_HOURS)]:
-            raise ValueError(f"the {late[0].event} at {late[0].at_h:g} h comes after the end, at {self.hours} h")
+        end_h = self.hours or MAX_HOURS
+        if late := [event for event in self.timeline if event.at_h >= end_h]:
+            raise ValueError(f"the {late[0].event} at {late[0].at_h:g} h is not before the end, at {end_h:g} h")
         return self
 
 

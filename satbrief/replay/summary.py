@@ -2,11 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from functools import cache
-from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
 from satbrief.daemon.status import tile_counts
@@ -14,15 +11,11 @@ from satbrief.downlink.frames import FRAME_BYTES
 from satbrief.downlink.priority import Policy
 from satbrief.ground.contents import Contents, iso_time
 from satbrief.ground.page import class_name
-from satbrief.imagery.read import open_scene
-from satbrief.imagery.scene import UnreadableError
 from satbrief.proto import link_pb2 as wire
 from satbrief.replay.flight import Flight
-from satbrief.settings import Sensor
+from satbrief.replay.images import sizes_as_pixels
 
 Summary = dict[str, Any]
-
-JPEG_QUALITY = 75
 
 
 def summarise(flight: Flight, contents: Contents, breaches: Mapping[str, str | None]) -> Summary:
@@ -38,11 +31,10 @@ def summarise(flight: Flight, contents: Contents, breaches: Mapping[str, str | N
         "start": iso_time(flight.start_s),
         "hours": round((flight.end_s - flight.start_s) / 3600, 3),
         "link": "simulated",
-        "camera": "real images"
-        if any(each.shot.source.drawn is None for each in flight.camera.captures)
-        else "simulated",
+        "camera": "real images" if any(shot.source.drawn is None for shot in flight.plan.shots) else "simulated",
         "tiles": tile_counts(readings),
-        "shots_missed_without_power": flight.camera.missed,
+        "shots_missed_without_power": flight.plan.missed,
+        "shots_still_in_inbox": flight.camera.in_inbox(flight.end_s),
         "deadline_misses": int(readings["late"]),
         "briefs": {
             "delivered": len(contents.tiles),
@@ -60,6 +52,8 @@ def summarise(flight: Flight, contents: Contents, breaches: Mapping[str, str | N
             "found": int(readings["detections"]),
             "delivered": sum(len(tile.brief.finding.detections) for tile in contents.tiles.values()),
         },
+        "fire_alerts": sum(alert.topic == "fire" for _, alert in contents.alerts()),
+        "cloud": _cover(contents),
         "delay_s": _delays(flight, contents),
         "bytes": {
             "briefs": briefs,
@@ -107,7 +101,7 @@ def _delays(flight: Flight, contents: Contents) -> dict[str, dict[str, float]]:
         finding, delay_s = tile.brief.finding, (tile.item.received_s or 0) - captured_s.get(tile.item.id, 0)
         ranked.append((-policy.values(finding, tile.model.classes)[0] / tile.item.wire_bytes, delay_s))
         for label in set(finding.detections.labels.tolist()):
-            by_class[f"with a detection of {class_name(tile.model, label)}"].append(delay_s)
+            by_class[f"with {class_name(tile.model, label)}"].append(delay_s)
     delays_s = [delay_s for _, delay_s in sorted(ranked, key=lambda pair: pair[0])]
     quarter = len(delays_s) // 4
     groups: dict[str, Sequence[float]] = {
@@ -116,6 +110,9 @@ def _delays(flight: Flight, contents: Contents) -> dict[str, dict[str, float]]:
         "middle priority": delays_s[quarter : len(delays_s) - quarter],
         "low priority": delays_s[len(delays_s) - quarter :],
         **dict(sorted(by_class.items())),
+        "fire alerts": [
+            (item.received_s or 0) - captured_s.get(alert.tile, 0) for item, alert in contents.alerts() if alert.fires
+        ],
         "pictures": [(item.received_s or 0) - captured_s.get(picture.tile, 0) for item, picture in contents.pictures()],
     }
     return {
@@ -131,22 +128,18 @@ def _delays(flight: Flight, contents: Contents) -> dict[str, dict[str, float]]:
 
 def _as_pixels(flight: Flight, contents: Contents) -> dict[str, int]:
     """Return what the tiles whose briefs arrived would have taken as pictures."""
-    sizes = cache(_encoded_sizes)
     arrived = {tile for (_, tile), each in contents.tiles.items() if each.brief.finding.width}
-    each = [
-        sizes(capture.path, flight.scenario.sensor)
-        for capture in flight.camera.captures
-        if arrived.intersection(capture.tiles)
-    ]
-    return {"lossless_png": sum(png for png, _ in each), "jpeg": sum(jpeg for _, jpeg in each)}
+    paths = Counter(capture.path for capture in flight.camera.captures if arrived.intersection(capture.tiles))
+    sizes = [(flight.memory.recall(sizes_as_pixels, path, flight.scenario.sensor), n) for path, n in paths.items()]
+    return {"lossless": sum(each[0] * n for each, n in sizes), "jpeg": sum(each[1] * n for each, n in sizes)}
 
 
-def _encoded_sizes(path: Path, sensor: Sensor) -> tuple[int, int]:
-    try:
-        with open_scene(path, sensor) as scene:
-            pixels = cv2.cvtColor(scene.read(scene.extent).true_colour(), cv2.COLOR_RGB2BGR)
-    except UnreadableError:
-        return 0, 0
-    return len(cv2.imencode(".png", pixels)[1]), len(
-        cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1]
-    )
+def _cover(contents: Contents) -> dict[str, float]:
+    """Of the tiles whose bands can tell cloud."""
+    findings = [tile.brief.finding for tile in contents.tiles.values()]
+    clouds = [each.shares.cloud for each in findings if each.shares.cloud is not None]
+    return {
+        "tiles_screened": len(clouds),
+        "mean_share": round(sum(clouds) / (len(clouds) or 1), 3),
+        "tiles_overcast": sum(each.outcome == wire.OVERCAST for each in findings),
+    }

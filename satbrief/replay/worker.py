@@ -16,23 +16,29 @@ from satbrief.daemon.health import Bell
 from satbrief.daemon.ports import WorkerLostError
 from satbrief.daemon.workbench import Workbench
 from satbrief.proto import link_pb2 as wire
+from satbrief.replay.images import Facts, facts_of
+from satbrief.replay.memory import Memory
 
 _PICTURES_SHARE = 0.5
-"""Of a tile's time."""
+"""Of a standard tile's time."""
 _OTHER_JOB_S = 0.02
+_MAX_ANSWERS = 40_000
 
 
 class InlineWorker:
-    """`memory` holds answers, so that an identical tile on whole weights is not looked at twice."""
+    """While the weights are whole, a job that has been done before gets the same answer from memory."""
 
-    def __init__(self, golden: Path, tile_s: float, memory: dict[Hashable, Any]) -> None:
+    def __init__(self, golden: Path, tile_s: float, memory: Memory) -> None:
         self.alive = True
         self._bench = Workbench(golden, timer=lambda: 0)
         self._tile_s = tile_s
         self._memory = memory
-        self._jobs: dict[int, jobs.Job[Any]] = {}
+        self._jobs: dict[int, tuple[jobs.Job[Any], int]] = {}
+        """For each lane, its job and the pixels of a large scene that have not been announced yet."""
         self._hung = False
-        self._damaged = False
+        self._flipped_bits = 0
+        """Never fewer than are really wrong."""
+        self._clean_scrub: tuple[jobs.Job[Any], jobs.Done] | None = None
         self._death = Bell()
 
     def upset(self, count: int, seed: int) -> int:
@@ -43,12 +49,15 @@ class InlineWorker:
         self._hung = True
 
     async def send(self, lane: int, job: jobs.Job[Any]) -> None:
-        self._jobs[lane] = job
+        pixels = self._pixels(job) if isinstance(job, jobs.LookAt) else 0
+        self._jobs[lane] = job, pixels if pixels > jobs.STANDARD_TILE_PX else 0
 
     async def receive(self, lane: int) -> jobs.Step | jobs.Done:
-        job = self._jobs.pop(lane)
-        durations_s = {jobs.LookAt: self._tile_s, jobs.MakePictures: self._tile_s * _PICTURES_SHARE}
-        await anyio.sleep(durations_s.get(type(job), _OTHER_JOB_S))
+        job, pixels = self._jobs[lane]
+        self._jobs[lane] = job, 0
+        if pixels and not self._hung:
+            return jobs.Step(pixels)
+        await anyio.sleep(self._duration_s(job))
         if isinstance(job, jobs.Crash):
             await self.kill()
         while self._hung and self.alive:
@@ -57,34 +66,84 @@ class InlineWorker:
             raise WorkerLostError("it crashed")
         self._hung = isinstance(job, jobs.Hang)
         match job:
-            case jobs.LookAt() if not self._damaged:
-                done = self._remembered((os.path.realpath(job.path), job.models, job.threshold), job)
-                if done.value and job.corners:
-                    finding = done.value.finding
-                    placed = replace(finding, georeference=job.corners.georeference(finding.width, finding.height))
-                    return replace(done, value=replace(done.value, finding=placed))
-                return done
+            case jobs.LookAt():
+                return self._look(job)
             case jobs.MakePictures():
-                done = self._remembered(
-                    (os.path.realpath(job.path), job.detections.boxes.tobytes()), replace(job, tile=0)
-                )
-                # Protobuf messages merge when they are joined, and the remembered ones leave the tile out.
-                tile = wire.Picture(tile=job.tile).SerializeToString()
-                return replace(done, value=[replace(each, payload=tile + each.payload) for each in done.value or ()])
+                return self._pictures(job)
+            case jobs.ScrubModels():
+                return self._scrub(job)
         return self._do(job)
 
     async def kill(self) -> None:
         self.alive = False
         self._death.ring()
 
+    def _duration_s(self, job: jobs.Job[Any]) -> float:
+        if isinstance(job, jobs.LookAt):
+            return self._tile_s * max(1, self._pixels(job) / jobs.STANDARD_TILE_PX)
+        return self._tile_s * _PICTURES_SHARE if isinstance(job, jobs.MakePictures) else _OTHER_JOB_S
+
+    def _facts(self, job: jobs.LookAt) -> Facts:
+        return self._memory.recall(facts_of, Path(_image_of(job.path)), job.sensor)
+
+    def _pixels(self, job: jobs.LookAt) -> int:
+        facts = self._facts(job)
+        return facts.width * facts.height
+
+    def _look(self, job: jobs.LookAt) -> jobs.Done:
+        facts = self._facts(job)
+        place = job.corners.georeference(facts.width, facts.height) if job.corners and facts.width else None
+        # Of the corners, only the size of a pixel bears on what is found: it chooses the model.
+        pixel_m = place and f"{max(place.pixel_sides_m):.2g}"
+        key = _image_of(job.path), job.models, job.threshold, job.sensor, pixel_m
+        done = self._do(job) if self._flipped_bits else self._remembered(key, job)
+        if done.error:
+            return done
+        finding = replace(done.value.finding, georeference=place) if place else done.value.finding
+        return replace(done, value=replace(done.value, finding=finding, stage_s={}))
+
+    def _pictures(self, job: jobs.MakePictures) -> jobs.Done:
+        found = job.detections
+        key = (
+            _image_of(job.path),
+            job.sensor,
+            found.boxes.tobytes(),
+            found.labels.tobytes(),
+            found.confidences.tobytes(),
+        )
+        done = self._remembered(key, replace(job, tile=0))
+        # Protobuf messages merge when they are joined, and the remembered ones leave the tile out.
+        tile = wire.Picture(tile=job.tile).SerializeToString()
+        return replace(done, value=[replace(each, payload=tile + each.payload) for each in done.value or ()])
+
+    def _scrub(self, job: jobs.ScrubModels) -> jobs.Done:
+        """Nothing in a replay damages the stored copies."""
+        if self._clean_scrub and self._clean_scrub[0] == job:
+            return self._clean_scrub[1]
+        done = self._do(job)
+        if not done.error:
+            self._flipped_bits, self._clean_scrub = 0, None if done.repaired_bits else (job, done)
+        return done
+
     def _remembered(self, key: Hashable, job: jobs.Job[Any]) -> jobs.Done:
-        done: jobs.Done = self._memory.get(key) or self._do(job)
-        if not done.error and not done.repaired_bits:
-            self._memory[key] = done
+        answers = self._memory.answers
+        done: jobs.Done = answers.get(key) or self._do(job)
+        if not done.error and not done.repaired_bits and len(answers) < _MAX_ANSWERS:
+            answers[key] = done
         return done
 
     def _do(self, job: jobs.Job[Any]) -> jobs.Done:
         done = self._bench.do(job, lambda pixels: None)
-        if isinstance(job, jobs.FlipBits) or (isinstance(job, jobs.ScrubModels) and not done.error):
-            self._damaged = isinstance(job, jobs.FlipBits) or (self._damaged and not done.repaired_bits)
+        self._flipped_bits -= done.repaired_bits
+        if isinstance(job, jobs.FlipBits | jobs.LoadModels):
+            self._flipped_bits += done.value or 0
+            self._clean_scrub = None
         return done
+
+
+def _image_of(tile: Path) -> str:
+    """The camera hands over links."""
+    try:
+        return os.readlink(tile)
+    except OSError:
+        return str(tile)
