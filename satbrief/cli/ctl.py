@@ -32,8 +32,10 @@ def _ask(command: Command, as_json: bool, state: Path | None) -> None:
     answer = ask(state or parent.params["state"], command)
     if as_json:
         click.echo(json.dumps(answer.result))
-    elif answer.result.keys() != {"error"}:
-        print_table(None, _rows(answer.result))
+    elif rows := [row for row in _rows(answer.result) if row[0] != "error"]:
+        print_table(None, rows)
+    elif answer.ok:
+        click.echo("Done.")
     if not answer.ok:
         click.echo(f"Error: {printable(answer.result['error'])}", err=True)
         sys.exit(1)

@@ -1,5 +1,7 @@
 """`satbrief run`."""
 
+from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -7,7 +9,7 @@ import click
 
 from satbrief.cli.options import FILE, address, state_option
 from satbrief.daemon.mission import load_mission
-from satbrief.daemon.service import Service
+from satbrief.daemon.service import Service, check_strictly
 from satbrief.daemon.systemd import log_to_stderr
 from satbrief.replay.link import live_simulated_link
 from satbrief.settings import Address
@@ -18,12 +20,18 @@ from satbrief.settings import Address
 @state_option
 @click.option("--metrics", callback=address, metavar="HOST:PORT", help="Serve metrics here.  [default: 127.0.0.1:9464]")
 @click.option("--require-link", is_flag=True, help="Refuse to start unless the settings choose link.kind.")
-def run(config: Path | None, state: Path, metrics: Address | None, require_link: bool) -> None:
+@click.option("--check", is_flag=True, help="Check the settings and the files that they name, and start nothing.")
+def run(config: Path | None, state: Path, metrics: Address | None, require_link: bool, check: bool) -> None:
     """Run the daemon. It takes tiles from STATE/inbox. With no settings, the orbit and the link are simulated.
 
     \b
     Example:
       satbrief run --state satbrief-state
     """
-    log_to_stderr()
-    anyio.run(Service(lambda: load_mission(config, metrics, require_link), state, live_simulated_link).run)
+    load = partial(load_mission, config, metrics, require_link)
+    if check:
+        check_strictly(load(), datetime.now(UTC))
+        click.echo("The settings are valid.")
+    else:
+        log_to_stderr()
+        anyio.run(Service(load, state, live_simulated_link).run)

@@ -1,10 +1,15 @@
 """The telemetry table and the timings, as Prometheus metrics."""
 
+import socket
+import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from socketserver import ThreadingTCPServer
+from typing import Any, cast
 
+import anyio
 import prometheus_client
-from prometheus_client import CollectorRegistry, Histogram
+from prometheus_client import CollectorRegistry, Histogram, MetricsHandler
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -15,6 +20,8 @@ from satbrief.settings import Address
 prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
 
 _BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.015, 0.025, 0.05, 0.1, 0.2, 0.4, 0.8, 2, 10, 60)
+_MAX_CLIENTS = 16
+_CLIENT_S = 5
 
 
 class Timings:
@@ -46,6 +53,29 @@ def families(readings: Mapping[str, float], timings: Timings) -> list[Metric]:
     return [*metrics, *timings.tile.collect(), *timings.stage.collect(), *timings.scrub.collect()]
 
 
+class _Server(ThreadingTCPServer):
+    """prometheus_client's own server asks DNS for the host's name, and gives every client a thread for ever."""
+
+    allow_reuse_address = daemon_threads = True
+    request_queue_size = _MAX_CLIENTS
+
+    def __init__(self, address: Address, registry: CollectorRegistry) -> None:
+        self.address_family, *_, place = socket.getaddrinfo(*address, type=socket.SOCK_STREAM)[0]
+        self._places = threading.Semaphore(_MAX_CLIENTS)
+        super().__init__(cast(tuple[str, int], place), MetricsHandler.factory(registry))
+
+    def verify_request(self, request: Any, client_address: Any) -> bool:
+        request.settimeout(_CLIENT_S)
+        return self._places.acquire(blocking=False)
+
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        try:
+            with suppress(ConnectionError, anyio.RunFinishedError):
+                super().finish_request(request, client_address)
+        finally:
+            self._places.release()
+
+
 @contextmanager
 def serving_metrics(address: Address, collect: Callable[[], list[Metric]]) -> Iterator[Address]:
     """Serve on other threads, which call `collect`. Gives the address, whose port is known even if 0 was asked for."""
@@ -57,13 +87,14 @@ def serving_metrics(address: Address, collect: Callable[[], list[Metric]]) -> It
     registry = CollectorRegistry()
     registry.register(Snapshot())
     try:
-        server, _ = prometheus_client.start_http_server(address.port, address.host, registry)
+        server = _Server(address, registry)
     except OSError as error:
         raise SatbriefError(
-            f"Metrics cannot be served on {address}: {error.strerror}. Pass another --metrics."
+            f"Metrics cannot be served on {address}: {error.strerror}. Choose another with --metrics or metrics.listen."
         ) from None
-    try:
-        yield Address(address.host, server.server_port)
-    finally:
-        server.shutdown()
-        server.server_close()
+    with server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield Address(address.host, server.server_address[1])
+        finally:
+            server.shutdown()

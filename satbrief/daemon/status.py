@@ -19,10 +19,10 @@ _COUNTED = [
 
 
 def readings_of(board: Board, transmitter: Transmitter) -> dict[str, float]:
+    """A count is what has been committed. One that fell a little at a restart would look to Prometheus like a surge."""
     totals, elements, oldest = board.db.totals, board.controls.elements, board.tiles.oldest()
     readings: dict[str, float] = {key: totals[key] + board.since_start[key] for key in _COUNTED}
     readings |= {key: totals[key] for key in ("last_scrub_s", "last_uplink_s") if totals[key]}
-    readings["wire_bytes"] += transmitter.unrecorded_bytes
     if transmitter.window:
         readings["next_window_s"] = transmitter.window.opens.timestamp()
     return (
@@ -30,6 +30,7 @@ def readings_of(board: Board, transmitter: Transmitter) -> dict[str, float]:
         | transmitter.last_window
         | board.ports.gauges()
         | {
+            "time_s": board.time.now(),
             "queue_age_s": max(0, board.time.age_s() - oldest.accepted_s) if oldest else 0,
             "scrub_interval_s": board.controls.scrub_interval_s,
             "safe_mode": bool(board.safe_mode),
@@ -57,6 +58,7 @@ def status_of(board: Board, transmitter: Transmitter, scrubber: Scrubber, models
     return {
         "mode": f"safe: {board.safe_mode}" if board.safe_mode else "paused" if controls.paused else "running",
         "link": "simulated" if board.ports.radio.simulated else "udp",
+        "settings": "old: the last reload was refused" if board.ports.gauges().get("reload_refused") else "in force",
         "time": now.isoformat(timespec="seconds"),
         "clock": "trusted" if board.time.trusted else "clock not trusted",
         "tiles": tile_counts(totals),

@@ -1,5 +1,6 @@
 """What systemd expects of a service: notifications (sd_notify(3)), watchdog pings and log priorities."""
 
+import faulthandler
 import logging
 import os
 import socket
@@ -44,6 +45,7 @@ def log_to_stderr() -> None:
         handler.setFormatter(_JournalFormatter())
     else:
         handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%S%z"))
+    faulthandler.enable()  # The watchdog kills with SIGABRT, and this shows where the process stood.
     logger = logging.getLogger("satbrief")
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)

@@ -53,7 +53,7 @@ TELEMETRY = (
     Series("windows_total", "windows", "Windows opened."),
     Series("last_window_bytes", "last_window_bytes", "Bytes sent in the last window that closed."),
     Series("last_window_use_ratio", "last_window_use", "The share of that window's frames that carried items."),
-    Series("downlink_bytes_total", "wire_bytes", "Bytes sent, with all framing."),
+    Series("downlink_bytes_total", "wire_bytes", "Bytes sent, with all framing. Exact once a window has closed."),
     Series("uplink_datagrams_total", "uplink", "Datagrams received.", "result", ("accepted", "refused")),
     Series("last_uplink_timestamp_seconds", "last_uplink_s", "When the ground was last heard."),
     Series("outbox_bytes", "outbox_bytes", "Disk that the outbox takes."),
@@ -70,6 +70,8 @@ TELEMETRY = (
     Series("disk_free_bytes", "disk_free", "Free space on the state folder's disk."),
     Series("disk_full_total", "disk_full", "Writes that failed on a full disk, since the daemon started."),
     Series("memory_bytes", "memory", "Resident memory.", "process", ("daemon", "worker")),
+    Series("board_time_seconds", "time_s", "The time as the daemon believes it. Its timestamps are on this clock."),
+    Series("reload_refused", "reload_refused", "1 while the old settings run because a reload was refused."),
 )
 _KEYS = [key for series in TELEMETRY for key in series.keys]
 
