@@ -11,7 +11,7 @@ import anyio
 from satbrief.errors import SatbriefError
 from satbrief.settings import Address
 
-_MAX_DATAGRAM_BYTES = 2048
+_MAX_DATAGRAM_BYTES = 65_535
 
 
 class UdpEndpoint:
@@ -51,8 +51,9 @@ def udp_endpoint(listen: Address | None, send_to: Address | None) -> Iterator[Ud
                 end = sockets.enter_context(socket.socket(family, kind | socket.SOCK_NONBLOCK))
                 if bind:
                     end.bind(place)
-            except OSError as error:
-                raise SatbriefError(f"UDP address {address} cannot be used: {error.strerror}.") from None
+            except (OSError, UnicodeError) as error:
+                cause = error.strerror if isinstance(error, OSError) else "it is not a host name"
+                raise SatbriefError(f"UDP address {address} cannot be used: {cause}.") from None
             return end, place
 
         yield UdpEndpoint(opened(listen, True)[0] if listen else None, opened(send_to, False) if send_to else None)

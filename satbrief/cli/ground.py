@@ -1,7 +1,10 @@
 """`satbrief ground`."""
 
 import json
+import sqlite3
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import anyio
@@ -13,9 +16,9 @@ from satbrief.cli.output import print_table
 from satbrief.daemon.systemd import log_to_stderr
 from satbrief.downlink.commands import Command
 from satbrief.downlink.uplink import read_key
-from satbrief.errors import UsageError
+from satbrief.errors import SatbriefError, UsageError
 from satbrief.ground import exports, receivers
-from satbrief.ground.archive import open_archive
+from satbrief.ground.archive import Archive, Order, has_archive, open_archive
 from satbrief.ground.contents import Contents
 from satbrief.ground.station import Station
 from satbrief.settings import Address
@@ -69,8 +72,9 @@ def listen(
     if bool(uplink) != bool(key_file):
         raise UsageError("--uplink and --key-file go together: the satellite refuses what is not signed.")
     log_to_stderr()
-    with open_archive(archive) as opened:
-        station = Station(opened, read_key(key_file) if key_file else None, uplink_bps)
+    key = read_key(key_file) if key_file else None
+    with _opened(archive) as opened:
+        station = Station(opened, key, uplink_bps)
         anyio.run(receivers.listen, station, own, uplink, record)
     click.echo(_frames_text(station), err=True)
 
@@ -86,7 +90,7 @@ def decode(recording: Path, archive: Path, out: Path | None) -> None:
     Example:
       satbrief ground decode out/downlink.bin --archive ground
     """
-    with open_archive(archive) as opened:
+    with _opened(archive) as opened:
         station = Station(opened)
         receivers.decode_recording(station, recording)
         click.echo(_frames_text(station))
@@ -103,7 +107,7 @@ def export(archive: Path, out: Path | None) -> None:
     Example:
       satbrief ground export --archive satbrief-state/ground --out received
     """
-    with open_archive(archive, create=False) as opened:
+    with _opened(archive, create=False) as opened:
         _export(Contents(opened), out or archive)
 
 
@@ -118,14 +122,23 @@ def send(archive: Path) -> None:
     """
 
 
-def _queue(command: Command, archive: Path | None) -> None:
+def _queue(command: Command, archive: Path | None, first: bool) -> None:
     parent = click.get_current_context().parent
     assert parent
-    with open_archive(archive or parent.params["archive"], create=False) as opened:
-        click.echo(opened.queue(command, time.time()))
+    folder = archive or parent.params["archive"]
+    if not has_archive(folder):
+        click.echo(f"{folder} is a new archive. The command waits for `ground listen --archive {folder}`.", err=True)
+    with _opened(folder) as opened:
+        click.echo(opened.queue(command, time.time(), first=first))
 
 
-add_commands(send, "satbrief ground send", _queue, click.option("--archive", type=FOLDER, hidden=True))
+add_commands(
+    send,
+    "satbrief ground send",
+    _queue,
+    click.option("--archive", type=FOLDER, help="The ground archive's folder."),
+    click.option("--first", is_flag=True, help="Go ahead of the queued commands, such as a long upload."),
+)
 
 
 @ground.command()
@@ -141,17 +154,31 @@ def commands(archive: Path, cancel: int | None, as_json: bool) -> None:
     Example:
       satbrief ground commands --json
     """
-    with open_archive(archive, create=False) as opened:
+    with _opened(archive, create=False) as opened:
         if cancel is not None:
             opened.cancel(cancel)
         orders = opened.orders()
     if as_json:
-        rows = [
-            {"id": o.id, "command": o.name, "state": o.state, "answer": json.loads(o.answer or "null")} for o in orders
-        ]
-        click.echo(json.dumps(rows))
+        click.echo(json.dumps([_record(order) for order in orders]))
     else:
-        print_table(["id", "command", "state", "answer"], [(o.id, o.name, o.state, o.answer or "") for o in orders])
+        rows = [(order.id, order.name, order.state, order.answer or order.progress) for order in orders]
+        print_table(["id", "command", "state", "answer"], rows)
+
+
+def _record(order: Order) -> dict[str, object]:
+    return {"id": order.id, "command": order.name, "state": order.state, "answer": json.loads(order.answer or "null")}
+
+
+@contextmanager
+def _opened(folder: Path, create: bool = True) -> Iterator[Archive]:
+    """A full or damaged disk ends the command with one line, from whichever task it struck."""
+    try:
+        with open_archive(folder, create=create) as archive:
+            yield archive
+    except* sqlite3.DatabaseError as errors:
+        raise SatbriefError(f"The archive in {folder} failed: {errors.exceptions[0]}.") from None
+    except* OSError as errors:
+        raise SatbriefError(str(errors.exceptions[0])) from None
 
 
 def _frames_text(station: Station) -> str:

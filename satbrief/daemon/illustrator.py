@@ -45,7 +45,10 @@ class Illustrator:
             patience_s = self._supervisor.patience_s(finding.width * finding.height)
             patience_s += _PATIENCE_S + _PATIENCE_PER_DETECTION_S * len(finding.detections)
             job = MakePictures(tile.path, tile.id, finding.detections, board.settings.sensor)
-            result = await self._supervisor.run(0, job, patience_s)
+            try:
+                result = await self._supervisor.run(0, job, patience_s)
+            except WorkerLostError:  # Another lane's job may have ended it.
+                result = await self._supervisor.run(0, job, patience_s, alone=True)
             policy = board.controls.policy
             whole, each = policy.values(finding, self._models.classes_of(brief.model))
             for picture in result.value:

@@ -88,8 +88,10 @@ class Receiver:
                 self._bell.ring()
 
     def _assemble(self, part: wire.CommandPart) -> bytes | None:
-        """Store a part, and return the whole once it is there. One long command is kept at a time."""
-        self._db.execute("DELETE FROM command_parts WHERE command < ?1 OR command > ?1", (part.command,))
+        """Store a part, and return the whole once it is there. Two are kept, so one can overtake another."""
+        if not self._db.execute("SELECT 1 FROM command_parts WHERE command = ?", (part.command,)).fetchone():
+            latest = "SELECT command FROM command_parts ORDER BY rowid DESC LIMIT 1"
+            self._db.execute(f"DELETE FROM command_parts WHERE command != ({latest})")
         self._db.execute("INSERT OR IGNORE INTO command_parts VALUES (?, ?, ?)", (part.command, part.index, part.data))
         mine = "FROM command_parts WHERE command = ? AND number < ? ORDER BY number", (part.command, part.count)
         if self._db.execute(f"SELECT count(*) {mine[0]}", mine[1]).fetchone()[0] == part.count:

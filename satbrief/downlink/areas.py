@@ -25,6 +25,12 @@ def _closed(ring: list[tuple[float, float]]) -> list[tuple[float, float]]:
     return ring
 
 
+def _not_a_flag(weight: object) -> object:
+    if isinstance(weight, bool):
+        raise ValueError("it must be a number")
+    return weight
+
+
 _Point = Annotated[
     tuple[Annotated[float, Field(ge=-180, le=180)], Annotated[float, Field(ge=-90, le=90)]],
     BeforeValidator(lambda point: point[:2] if isinstance(point, list) else point),
@@ -35,7 +41,7 @@ _Ring = Annotated[list[_Point], Field(min_length=3), AfterValidator(_closed)]
 class Area(Section):
     """One polygon: an outline and its holes, as longitude and latitude."""
 
-    weight: float = Field(ge=0, le=1000)
+    weight: Annotated[float, BeforeValidator(_not_a_flag)] = Field(ge=0, le=1000)
     rings: list[_Ring] = Field(min_length=1)
 
 
@@ -45,6 +51,21 @@ def read_areas(path: Path) -> tuple[Area, ...]:
             return parse_areas(file.read(_MAX_GEOJSON_BYTES + 1))
     except UnicodeDecodeError:
         raise SatbriefError(f"{path} is not UTF-8 text, which GeoJSON must be.") from None
+    except OSError as error:
+        raise SatbriefError(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def areas_text(areas: Sequence[Area]) -> str:
+    """Return GeoJSON with nothing to spare, for the uplink. Six decimals place a point within 6 cm."""
+    features = [
+        {
+            "type": "Feature",
+            "properties": {"weight": area.weight},
+            "geometry": {"type": "Polygon", "coordinates": [np.round(ring, 6).tolist() for ring in area.rings]},
+        }
+        for area in areas
+    ]
+    return json.dumps({"type": "FeatureCollection", "features": features}, separators=(",", ":"))
 
 
 def parse_areas(text: str) -> tuple[Area, ...]:
@@ -64,19 +85,23 @@ def parse_areas(text: str) -> tuple[Area, ...]:
     return areas
 
 
-def _areas_in(node: dict[str, Any], weight: object) -> Iterator[Area]:
+def _areas_in(node: Any, weight: object) -> Iterator[Area]:
+    if not isinstance(node, dict):
+        raise ValueError(f"{json.dumps(node)[:40]} stands where an object should")
     match node["type"]:
         case "FeatureCollection" | "GeometryCollection" as kind:
             for member in node["features" if kind == "FeatureCollection" else "geometries"]:
                 yield from _areas_in(member, weight)
         case "Feature":
+            if node["geometry"] is None:
+                raise ValueError("a feature has no geometry")
             properties = {key.strip().lower(): value for key, value in (node.get("properties") or {}).items()}
             yield from _areas_in(node["geometry"], weight if properties.get("weight") is None else properties["weight"])
         case "Polygon" | "MultiPolygon" as kind:
             for rings in [node["coordinates"]] if kind == "Polygon" else node["coordinates"]:
                 yield Area.model_validate({"weight": weight, "rings": rings})
         case other:
-            raise ValueError(f"type {other!r} encloses no area")
+            raise ValueError(f"type {other!r:.40} encloses no area")
 
 
 class AreaMap:

@@ -21,8 +21,7 @@ _HULLS = 1 << 7
 _MODEL_SHIFT = 8
 _AXES = 60
 _LENGTH_STEPS = 4
-_LONGEST = 2**14 // _AXES - 1
-"""In steps of a quarter pixel. Length and axis then fit two bytes."""
+"""In a pixel. Length and axis then take two bytes for a ship of up to 68 px."""
 _CONFIDENCE_LEVELS = 32
 
 
@@ -77,12 +76,15 @@ def decode_brief(payload: bytes) -> Brief:
             raise ValueError("a box is out of range")
         width, height = _unpaired(numbers[:1])[0].tolist()
         steps, sizes, scores, *hulls = numbers[1:].reshape(4 if message.status & _HULLS else 3, -1)
+        y, x = np.divmod(steps.cumsum(), max(width, 1))
+        boxes = np.column_stack([x, y, _unpaired(sizes)])
+        if (y > height).any() or max(message.shares.to_bytes(4)) > 101:
+            raise ValueError("a box or a share is out of range")
         georeference = decode_footprint(message.footprint, width, height) if message.footprint else None
     except (DecodeError, ValueError, OverflowError, struct.error) as error:
         raise MalformedError(f"A brief is malformed: {error}") from None
-    y, x = np.divmod(steps.cumsum(), max(width, 1))
     labels, levels = np.divmod(scores, _CONFIDENCE_LEVELS)
-    boxes, confidences = np.column_stack([x, y, _unpaired(sizes)]), levels / (_CONFIDENCE_LEVELS - 1)
+    confidences = levels / (_CONFIDENCE_LEVELS - 1)
     found = Detections(boxes, labels, confidences, _unpacked_hulls(hulls[0]) if hulls else None)
     shares = _unpacked_shares(message.shares) if width else Shares()
     flags = Flag(message.status & sum(Flag))
@@ -103,7 +105,7 @@ def _unpaired(numbers: NDArray[np.int64]) -> NDArray[np.int64]:
 
 
 def _packed_hulls(hulls: Floats) -> NDArray[np.int64]:
-    lengths = np.rint(np.hypot(*hulls.T) * _LENGTH_STEPS).clip(1, _LONGEST)
+    lengths = np.rint(np.hypot(*hulls.T) * _LENGTH_STEPS).clip(1)
     axes = np.rint(np.arctan2(hulls[:, 1], hulls[:, 0]) / np.pi * _AXES) % _AXES
     return np.asarray(lengths * _AXES + axes, np.int64)
 

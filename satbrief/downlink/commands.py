@@ -1,7 +1,6 @@
 """The one table of commands. It serves the control socket, the uplink, `--help` and the manual."""
 
 import zlib
-from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -12,13 +11,6 @@ from satbrief.settings import ClassWeights, Doubling, ScrubInterval, Section, Th
 MAX_COMMAND_BYTES = 24 << 20
 PART_BYTES = 900
 MAX_PARTS = MAX_COMMAND_BYTES // PART_BYTES
-
-
-@dataclass(frozen=True, slots=True)
-class ReadFrom:
-    """Marks a field that the user gives as a path. The command carries the content."""
-
-    source: Literal["file", "bundle"]
 
 
 def _split(text: object) -> object:
@@ -81,7 +73,7 @@ class SetAreas(Command):
     """Replace the areas of interest with the polygons of a GeoJSON file."""
 
     name, example = "areas", "straits.geojson"
-    geojson: Annotated[str, ReadFrom("file")]
+    geojson: str
 
 
 class RequestTile(Command):
@@ -92,14 +84,14 @@ class RequestTile(Command):
     region: Annotated[tuple[_Offset, _Offset, _Side, _Side] | None, BeforeValidator(_split)] = Field(
         None, description="X,Y,WIDTH,HEIGHT in pixels."
     )
-    lossless: bool = Field(default=False, description="Keep every pixel exact.")
+    lossless: bool = Field(default=False, description="Keep every pixel exact, in every band that is read.")
 
 
 class SetElements(Command):
     """Take new orbital elements from a TLE or OMM file."""
 
     name, example = "elements", "latest.tle"
-    elements: Annotated[str, ReadFrom("file")]
+    elements: str
     satellite: str | None = Field(default=None, description="Its name or number, if the file holds several.")
 
 
@@ -119,7 +111,7 @@ class UploadModel(Command):
     """Store a model bundle on board, without using it yet."""
 
     name, example = "upload-model", "my-model/"
-    bundle: Annotated[bytes, ReadFrom("bundle")]
+    bundle: bytes
 
 
 class ActivateModel(Command):
@@ -181,15 +173,18 @@ def encode_command(command: Command) -> bytes:
     return _Named(command=command.name, arguments=arguments).model_dump_json().encode()
 
 
-def decode_command(text: bytes) -> Command:
+def decode_command(text: bytes, bundle: bytes = b"") -> Command:
     try:
         named = _Named.model_validate_json(text)
     except ValidationError as error:
         raise UsageError(f"That is not a command: {problems_in(error)[0]}.") from None
-    return build_command(named.command, named.arguments)
+    return build_command(named.command, named.arguments | ({"bundle": bundle} if bundle else {}))
 
 
 def compress_command(command: Command) -> bytes:
+    """A bundle follows its line of JSON as plain bytes. As base64, it would compress to a fifth more."""
+    if isinstance(command, UploadModel):
+        return zlib.compress(_Named(command=command.name).model_dump_json().encode() + b"\n" + command.bundle, 9)
     return zlib.compress(encode_command(command), 9)
 
 
@@ -201,4 +196,5 @@ def decompress_command(body: bytes) -> Command:
         raise SatbriefError(f"The command does not decompress: {error}") from None
     if not inflater.eof:
         raise SatbriefError(f"The command is cut short, or over the {MAX_COMMAND_BYTES >> 20} MB limit.")
-    return decode_command(text)
+    line, _, bundle = text.partition(b"\n")
+    return decode_command(line, bundle)

@@ -11,6 +11,7 @@ from satbrief.imagery.georeference import EARTH_RADIUS_M, Georeference, degrees_
 _ORIGIN = struct.Struct(">iiB")
 _STEPS_PER_DEGREE = 10_000_000
 _DIAMETER_MM = 2000 * EARTH_RADIUS_M
+_MAX_EXPONENT = 33
 
 
 def encode_footprint(georeference: Georeference) -> bytes:
@@ -36,6 +37,8 @@ def decode_footprint(data: bytes, width: int, height: int) -> Georeference:
     side = math.isqrt(len(bends) // 2)
     if side < 2 or not (width and height):
         raise ValueError("a footprint needs four corners and a size")
+    if exponent > _MAX_EXPONENT:
+        raise ValueError("a footprint's unit is larger than the Earth")
     plane = np.reshape(bends, (side, side, 2)).cumsum(0).cumsum(1) * (2.0**exponent / _DIAMETER_MM)
     up, level = _axes(lat, lon)
     squared = (plane**2).sum(-1, keepdims=True)

@@ -84,10 +84,6 @@ class Framer:
     def idle_frame(self) -> bytes:
         return self._wrapped(IDLE_CHANNEL, _ONLY_IDLE, _IDLE_FILL * DATA_BYTES)
 
-    def abandon(self) -> None:
-        """Forget the packets that are waiting or half sent."""
-        self._streams.clear()
-
     def _stream(self, channel: int) -> _Stream:
         return self._streams.setdefault(channel, _Stream())
 
@@ -139,10 +135,8 @@ class Deframer:
             return []
         _, identity, _, low_count, status, secondary, store = _FRAME_HEADER.unpack_from(frame)
         pointer = status & 0x7FF
-        if DATA_BYTES <= pointer < _ONLY_IDLE or (status - pointer, secondary >> 24 << 24) != (
-            _STATUS,
-            _SECONDARY_LENGTH,
-        ):
+        is_ours = status - pointer == _STATUS and secondary >> 24 << 24 == _SECONDARY_LENGTH
+        if not is_ours or DATA_BYTES <= pointer < _ONLY_IDLE:
             self.bad_frames += 1
             return []
         self.good_frames += 1

@@ -2,10 +2,12 @@
 
 from collections.abc import Container, Iterable, Iterator
 from enum import IntEnum
+from itertools import accumulate, filterfalse
 
 from zlib_ng.zlib_ng import crc32
 
 from satbrief.database import Database
+from satbrief.downlink.frames import PACKET_HEADER
 from satbrief.downlink.items import MAX_PIECES, PIECE_BYTES, Piece, cut, differences
 from satbrief.proto import link_pb2 as wire
 
@@ -26,6 +28,7 @@ _BRIEFS_A_NOTICE = 100
 _NOTICE_BYTES = 1024
 _EVICT_TO = 0.99
 """Of the quota. Evicting a little extra lets one notice name many briefs."""
+_MAX_EXTRA_BYTES = 100_000
 
 
 class Tier(IntEnum):
@@ -49,7 +52,9 @@ class Outbox:
     def __init__(self, database: Database, quota_bytes: int) -> None:
         self._db = database
         self._quota_bytes = quota_bytes
-        self._low_mark_bytes = quota_bytes * _EVICT_TO - _NOTICE_BYTES
+        self._low_mark_bytes = max(quota_bytes * _EVICT_TO, quota_bytes - _MAX_EXTRA_BYTES) - _NOTICE_BYTES
+        self.receipts = 0
+        """How many times the ground has confirmed anything, since the start."""
 
     def add(
         self,
@@ -92,19 +97,16 @@ class Outbox:
         """Return the best packets not yet sent in `window`, until their data fills `room`."""
         chosen, damaged = [], []
         cursor = self._db.execute(
-            "SELECT rowid, kind, item, number, pieces FROM outbox INDEXED BY outbox_order "
+            "SELECT kind, item, number, pieces FROM outbox INDEXED BY outbox_order "
             "WHERE tier BETWEEN ? AND ? AND window != ? ORDER BY tier, rank DESC, kind, item, number",
             (tiers[0], tiers[-1], window),
         )
-        for row, *names in cursor:
+        for piece in map(Piece._make, filterfalse(skip.__contains__, cursor)):
             if room <= 0:
                 break
-            if (piece := Piece(*names)) in skip:
-                continue
-            crc, data = self._db.execute("SELECT crc, data FROM outbox WHERE rowid = ?", (row,)).fetchone()
-            if isinstance(data, bytes) and crc == _crc(piece, data):
+            if (data := self._intact(piece)) is not None:
                 chosen.append((piece, data))
-                room -= 6 + len(piece.prefix) + len(data)
+                room -= PACKET_HEADER.size + len(piece.prefix) + len(data)
             else:
                 damaged.append(piece)
         cursor.close()
@@ -116,6 +118,7 @@ class Outbox:
 
     def confirm(self, receipts: Iterable[tuple[int, int, int]]) -> None:
         """Remove packets that the ground has stored. An item is delivered with its last one."""
+        self.receipts += 1
         with self._db.transaction():
             for kind, item, number in receipts:
                 self._remove(kind, item, (number, number), "delivered")
@@ -163,15 +166,21 @@ class Outbox:
             self._db.add("outbox_bytes", size - self._db.total("outbox_bytes"))
         return lost_briefs
 
+    def _intact(self, piece: Piece) -> bytes | None:
+        query = "SELECT crc, data FROM outbox WHERE kind = ? AND item = ? AND number = ?"
+        crc, data = self._db.execute(query, piece[:3]).fetchone() or (None, None)
+        return data if isinstance(data, bytes) and crc == _crc(piece, data) else None
+
     def _insert(
         self, kind: int, tier: Tier, payload: bytes, item: int | None, rank: float | None, queued_s: float, policy: int
     ) -> int:
-        created = self._db.add(f"created/{kind_name(kind)}")
+        if rank is None:  # A backlog of alerts must not hold up a reply, nor outlast the news of a loss.
+            rank = -1 if kind == wire.ALERT else 0
+        self._db.add(f"created/{kind_name(kind)}")
         self._db.add(f"queued/{kind_name(kind)}")
         item = item or self._db.add(f"last_id/{kind_name(kind)}")
         rows = [
-            (*piece, tier, -created if rank is None else rank, queued_s, policy, _crc(piece, data), data)
-            for piece, data in cut(kind, item, payload)
+            (*piece, tier, rank, queued_s, policy, _crc(piece, data), data) for piece, data in cut(kind, item, payload)
         ]
         self._db.executemany(
             "INSERT INTO outbox (kind, item, number, pieces, tier, rank, queued_s, policy, crc, data) "
@@ -184,8 +193,8 @@ class Outbox:
     def _evict(self) -> None:
         def worst() -> Iterator[tuple[int, int]]:
             while self._db.total("outbox_bytes") > self._low_mark_bytes:
-                row = self._db.execute("SELECT kind, item FROM outbox ORDER BY tier DESC, rank LIMIT 1").fetchone()
-                if row is None:
+                query = "SELECT kind, item FROM outbox ORDER BY tier DESC, rank, kind DESC, item DESC LIMIT 1"
+                if (row := self._db.execute(query).fetchone()) is None:
                     return
                 yield row
 
@@ -193,14 +202,26 @@ class Outbox:
 
     def _give_up(self, items: Iterable[tuple[int, int]], reason: str) -> None:
         """Remove items, and tell the ground which briefs were among them. Housekeeping counts the other kinds."""
-        briefs = sorted(
+        briefs = [
             item for kind, item in items if self._remove(kind, item, (0, MAX_PIECES), "evicted") and kind == wire.BRIEF
-        )
+        ]
+        if briefs:
+            briefs = sorted(briefs + self._reopen_notice(reason))
         for first in range(0, len(briefs), _BRIEFS_A_NOTICE):
             notice = wire.Loss(reason=reason, tiles=differences(briefs[first : first + _BRIEFS_A_NOTICE]))
             self._insert(wire.LOSS, Tier.NOTICE, notice.SerializeToString(), None, None, 0, 0)
 
-    def _remove(self, kind: int, item: int, numbers: tuple[int, int], fate: str) -> bool:
+    def _reopen_notice(self, reason: str) -> list[int]:
+        """Take back the last notice if it has room, and return its tiles. Many short ones would crowd out briefs."""
+        piece = Piece(wire.LOSS, self._db.total("last_id/loss"), 0, 1)
+        notice = wire.Loss.FromString(self._intact(piece) or b"")
+        if notice.reason != reason or len(notice.tiles) >= _BRIEFS_A_NOTICE:
+            return []
+        self._remove(wire.LOSS, piece.item, (0, 0), None)
+        self._db.add("created/loss", -1)
+        return list(accumulate(notice.tiles))
+
+    def _remove(self, kind: int, item: int, numbers: tuple[int, int], fate: str | None) -> bool:
         """Remove a range of an item's packets. Return whether that was the last of the item."""
         removed = self._db.execute(
             "DELETE FROM outbox WHERE kind = ? AND item = ? AND number BETWEEN ? AND ? RETURNING length(data), pieces",
@@ -210,7 +231,8 @@ class Outbox:
         if not removed or (removed[0][1] > 1 and self.holds(kind, item)):
             return False
         self._db.add(f"queued/{kind_name(kind)}", -1)
-        self._db.add(f"{fate}/{kind_name(kind)}")
+        if fate:
+            self._db.add(f"{fate}/{kind_name(kind)}")
         return True
 
 

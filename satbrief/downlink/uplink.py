@@ -14,6 +14,7 @@ _APID = 0x100
 _COUNTER_BYTES = 8
 _TAG_BYTES = 32
 _KEY_BYTES = 32
+_MAX_KEY_FILE_BYTES = 1024
 
 
 class RefusedError(SatbriefError):
@@ -22,14 +23,15 @@ class RefusedError(SatbriefError):
 
 def read_key(path: Path) -> bytes:
     with path.open("rb") as file:
-        text = file.read(1024).decode("utf-8-sig", "replace")
+        content = file.read(_MAX_KEY_FILE_BYTES + 1)
     try:
-        key = bytes.fromhex(text)
+        key = bytes.fromhex(content.decode("utf-8-sig"))
     except ValueError:
         key = b""
-    if len(key) < _KEY_BYTES:
+    if len(key) < _KEY_BYTES or len(content) > _MAX_KEY_FILE_BYTES:
         raise UsageError(
-            f"{path} must hold at least {2 * _KEY_BYTES} hex digits. Make a key with: openssl rand -hex 32"
+            f"{path} must hold {2 * _KEY_BYTES} or more hex digits and nothing else, as UTF-8 text of at most "
+            f"{_MAX_KEY_FILE_BYTES:,} bytes. Make a key with: openssl rand -hex 32"
         )
     return key
 

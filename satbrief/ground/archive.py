@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
+from pydantic import TypeAdapter
 
 from satbrief.database import Database
-from satbrief.downlink.commands import Command, compress_command
+from satbrief.downlink.commands import PART_BYTES, Command, compress_command
 from satbrief.downlink.frames import PACKET_HEADER
 from satbrief.downlink.items import Piece
 from satbrief.errors import SatbriefError
@@ -27,12 +28,15 @@ CREATE TABLE pieces (
     wire_bytes INTEGER NOT NULL, data BLOB NOT NULL, UNIQUE (kind, series, item, number)
 );
 CREATE TABLE commands (
-    id INTEGER PRIMARY KEY, name TEXT NOT NULL, body BLOB NOT NULL, parts_on_board BLOB NOT NULL DEFAULT x'',
-    state TEXT NOT NULL DEFAULT 'queued', answer TEXT
+    id INTEGER PRIMARY KEY, name TEXT NOT NULL, first INTEGER NOT NULL, parts INTEGER NOT NULL,
+    parts_on_board BLOB NOT NULL DEFAULT x'', state TEXT NOT NULL DEFAULT 'queued', answer TEXT
 );
+CREATE INDEX commands_in_order ON commands (first DESC, id) WHERE state = 'queued';
+CREATE TABLE bodies (id INTEGER PRIMARY KEY, body BLOB NOT NULL);
 """
 _ONE_ITEM = "series = ? AND kind = ? AND item = ?"
 _COUNTER_BLOCK = 1000
+_RESULT = TypeAdapter(dict[str, object])
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,33 +57,34 @@ class Order:
     state: str
     """queued, done, refused or cancelled."""
     answer: str | None
+    parts: int
+    parts_on_board: int
+
+    @property
+    def progress(self) -> str:
+        return f"{self.parts_on_board:,} of {self.parts:,} parts on board" if self.parts > 1 else ""
 
 
 class Archive:
     def __init__(self, database: Database) -> None:
         self._db = database
         self._counter = database.total("uplink_counter")
+        self.transaction = database.transaction
 
-    def store(self, series: int, pieces: Iterable[tuple[Piece, bytes]], received_s: float | None) -> None:
+    def store(
+        self, series: int, pieces: Iterable[tuple[Piece, bytes]], received_s: float | None
+    ) -> list[tuple[int, bytes]]:
+        """Return the kind and payload of each item that is new and whole."""
+        news = []
         with self._db.transaction():
             for piece, data in pieces:
                 key = series, piece.kind, piece.item
-                wire_bytes = PACKET_HEADER.size + len(piece.prefix) + len(data)
-                if piece.pieces == 1:
-                    self._complete(key, received_s, wire_bytes, data)
-                elif not self._db.execute(f"SELECT 1 FROM items WHERE {_ONE_ITEM}", key).fetchone():
-                    self._db.execute(
-                        "INSERT OR IGNORE INTO pieces VALUES (?, ?, ?, ?, ?, ?)", (*key, piece.number, wire_bytes, data)
-                    )
-                    if (
-                        self._db.execute(f"SELECT count(*) FROM pieces WHERE {_ONE_ITEM}", key).fetchone()[0]
-                        == piece.pieces
-                    ):
-                        parts = self._db.execute(
-                            f"DELETE FROM pieces WHERE {_ONE_ITEM} RETURNING number, wire_bytes, data", key
-                        )
-                        _, sizes, chunks = zip(*sorted(parts), strict=True)
-                        self._complete(key, received_s, sum(sizes), b"".join(chunks))
+                if whole := self._joined(key, piece, data):
+                    row = *key, received_s, *whole
+                    if self._db.execute("INSERT OR IGNORE INTO items VALUES (?, ?, ?, ?, ?, ?)", row).rowcount:
+                        news.append((piece.kind, whole[1]))
+                        self._update_orders(*news[-1])
+        return news
 
     def items(self, kind: int) -> Iterator[Item]:
         """In order of id, within each series."""
@@ -110,13 +115,16 @@ class Archive:
             if not any(self._db.execute(oldest.format(table), (wire.MODEL,)).rowcount for table in ("items", "pieces")):
                 return
 
-    def queue(self, command: Command, now_s: float) -> int:
+    def queue(self, command: Command, now_s: float, *, first: bool = False) -> int:
         """Return the command's id. Ids follow the clock, so a new archive does not repeat an old one's."""
-        [(order,)] = self._db.execute(
-            "INSERT INTO commands (id, name, body) "
-            "VALUES (max(?, (SELECT ifnull(max(id), 0) + 1 FROM commands)), ?, ?) RETURNING id",
-            (int(now_s * 1000), command.name, compress_command(command)),
-        ).fetchall()
+        body = compress_command(command)
+        with self._db.transaction():
+            [(order,)] = self._db.execute(
+                "INSERT INTO commands (id, name, first, parts) "
+                "VALUES (max(?, (SELECT ifnull(max(id), 0) + 1 FROM commands)), ?, ?, ?) RETURNING id",
+                (int(now_s * 1000), command.name, first, -(-len(body) // PART_BYTES)),
+            ).fetchall()
+            self._db.execute("INSERT INTO bodies VALUES (?, ?)", (order, body))
         return int(order)
 
     def cancel(self, order: int) -> None:
@@ -126,17 +134,21 @@ class Archive:
             raise SatbriefError(f"No command {order} is queued. `satbrief ground commands` lists them.")
 
     def orders(self) -> list[Order]:
-        return [Order(*row) for row in self._db.execute("SELECT id, name, state, answer FROM commands ORDER BY id")]
+        rows = self._db.execute("SELECT id, name, state, answer, parts, parts_on_board FROM commands ORDER BY id")
+        return [
+            Order(order, name, state, answer, parts, int.from_bytes(on_board).bit_count())
+            for order, name, state, answer, parts, on_board in rows
+        ]
 
     def next_order(self) -> tuple[int, bytes] | None:
         """Return the id of the first command with no answer, and which of its parts are known to be on board."""
         row: tuple[int, bytes] | None = self._db.execute(
-            "SELECT id, parts_on_board FROM commands WHERE state = 'queued' ORDER BY id LIMIT 1"
+            "SELECT id, parts_on_board FROM commands WHERE state = 'queued' ORDER BY first DESC, id LIMIT 1"
         ).fetchone()
         return row
 
     def body_of(self, order: int) -> bytes:
-        return bytes(self._db.execute("SELECT body FROM commands WHERE id = ?", (order,)).fetchone()[0])
+        return bytes(self._db.execute("SELECT body FROM bodies WHERE id = ?", (order,)).fetchone()[0])
 
     def fresh_counter(self, now_s: float) -> int:
         """It never falls behind the clock's milliseconds, so it still rises if the archive is lost."""
@@ -146,27 +158,48 @@ class Archive:
                 self._db.raise_to("uplink_counter", self._counter + _COUNTER_BLOCK)
         return self._counter
 
-    def _complete(self, key: tuple[int, int, int], received_s: float | None, wire_bytes: int, payload: bytes) -> None:
-        new = self._db.execute(
-            "INSERT OR IGNORE INTO items VALUES (?, ?, ?, ?, ?, ?)", (*key, received_s, wire_bytes, payload)
-        )
-        with suppress(DecodeError, OverflowError):  # It is stored as it came, and answers no command.
-            if new.rowcount and key[1] == wire.REPLY:
+    def _joined(self, key: tuple[int, int, int], piece: Piece, data: bytes) -> tuple[int, bytes] | None:
+        """Return an item's bytes on the wire and its payload, if this piece completes it."""
+        wire_bytes = PACKET_HEADER.size + len(piece.prefix) + len(data)
+        if piece.pieces == 1:
+            return wire_bytes, data
+        if self._db.execute(f"SELECT 1 FROM items WHERE {_ONE_ITEM}", key).fetchone():
+            return None
+        row = *key, piece.number, wire_bytes, data
+        self._db.execute("INSERT OR IGNORE INTO pieces VALUES (?, ?, ?, ?, ?, ?)", row)
+        # Counting takes time, and is needless until the last piece is there.
+        last = self._db.execute(f"SELECT max(number) FROM pieces WHERE {_ONE_ITEM}", key).fetchone()[0]
+        count = f"SELECT count(*) FROM pieces WHERE {_ONE_ITEM}"
+        if last != piece.pieces - 1 or self._db.execute(count, key).fetchone()[0] != piece.pieces:
+            return None
+        parts = self._db.execute(f"DELETE FROM pieces WHERE {_ONE_ITEM} RETURNING number, wire_bytes, data", key)
+        _, sizes, chunks = zip(*sorted(parts), strict=True)
+        return sum(sizes), b"".join(chunks)
+
+    def _update_orders(self, kind: int, payload: bytes) -> None:
+        with suppress(DecodeError, OverflowError, ValueError):  # It is stored as it came, and answers no command.
+            if kind == wire.REPLY:
                 reply = wire.Reply.FromString(payload)
+                _RESULT.validate_json(reply.json)
                 self._db.execute(
-                    "UPDATE commands SET state = ?, answer = ?, body = x'' WHERE id = ?",
+                    "UPDATE commands SET state = ?, answer = ? WHERE id = ? AND answer IS NULL",
                     ("done" if reply.ok else "refused", reply.json, reply.command),
                 )
-            elif new.rowcount and key[1] == wire.PROGRESS:
+                self._db.execute("UPDATE bodies SET body = x'' WHERE id = ?", (reply.command,))
+            elif kind == wire.PROGRESS:
                 progress = wire.Progress.FromString(payload)
                 self._db.execute(
                     "UPDATE commands SET parts_on_board = ? WHERE id = ?", (progress.parts, progress.command)
                 )
 
 
+def has_archive(folder: Path) -> bool:
+    return (folder / _FILE).exists()
+
+
 @contextmanager
 def open_archive(folder: Path, *, create: bool = True, durable: bool = True) -> Iterator[Archive]:
-    if not create and not (folder / _FILE).exists():
+    if not create and not has_archive(folder):
         raise SatbriefError(f"{folder} holds no ground archive. Pass the --archive that `listen` or `decode` wrote to.")
     folder.mkdir(parents=True, exist_ok=True)
     try:

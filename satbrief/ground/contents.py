@@ -7,11 +7,15 @@ from functools import cached_property
 from itertools import accumulate
 from typing import TypeVar
 
+import numpy as np
 from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
 
 from satbrief.downlink.briefs import Brief, MalformedError, decode_brief
 from satbrief.downlink.telemetry import decode_housekeeping
 from satbrief.ground.archive import Archive, Item
+from satbrief.imagery.findings import Detections
+from satbrief.imagery.scene import Region
 from satbrief.proto import link_pb2 as wire
 
 T = TypeVar("T")
@@ -26,6 +30,13 @@ class ReceivedTile:
     model: wire.Model
     """Blank until the item that describes it has arrived. So is the label."""
     label: wire.Label
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    series: int
+    time_s: float
+    readings: dict[str, float]
 
 
 class Contents:
@@ -62,13 +73,23 @@ class Contents:
     def pictures(self) -> Iterator[tuple[Item, wire.Picture]]:
         return self._decoded(wire.PICTURE, wire.Picture.FromString)
 
-    def alerts(self) -> list[tuple[Item, wire.Alert]]:
-        return list(self._decoded(wire.ALERT, wire.Alert.FromString))
+    @cached_property
+    def fires(self) -> list[tuple[Item, wire.Alert, wire.Fire]]:
+        return [(item, alert, fire) for item, alert in self.alerts() for fire in alert.fires]
 
-    def housekeeping(self) -> tuple[float, dict[str, float]] | None:
-        """Return the time and the readings of the newest report."""
+    def alerts(self) -> list[tuple[Item, wire.Alert]]:
+        return list(self._decoded(wire.ALERT, _decode_alert))
+
+    def housekeeping(self) -> Report | None:
+        """Return the newest report."""
         recent = self._decoded(wire.HOUSEKEEPING, decode_housekeeping, self.archive.latest(wire.HOUSEKEEPING, 20))
-        return max((report for _, report in recent), key=lambda report: report[0], default=None)
+        reports = [Report(item.series, *content) for item, content in recent if iso_time(content[0])]
+        return max(reports, key=lambda report: report.time_s, default=None)
+
+    def awaited(self, report: Report) -> int:
+        """Return how many of the tiles that a report counts have neither a brief nor a notice of loss, at least."""
+        known = sum(series == report.series for series, _ in (*self.tiles, *self.losses))
+        return max(0, int(report.readings.get("captured", 0)) - known)
 
     def _decoded(
         self, kind: int, decode: Callable[[bytes], T], items: Iterable[Item] | None = None
@@ -78,6 +99,29 @@ class Contents:
                 yield item, decode(item.payload)
             except (DecodeError, MalformedError):
                 self.malformed.add((item.series, kind, item.id))
+
+
+def _decode_alert(payload: bytes) -> wire.Alert:
+    alert = wire.Alert.FromString(payload)
+    if not all(abs(fire.lat) <= 90 and abs(fire.lon) <= 180 for fire in alert.fires):
+        raise MalformedError("A fire is not on Earth")
+    return alert
+
+
+def picture_file(item: Item, picture: wire.Picture) -> str:
+    """Return its path within an export."""
+    purposes = {number: name.lower() for name, number in wire.Picture.Purpose.items()}
+    name = f"s{item.series:06x}-tile{picture.tile}-{purposes.get(picture.purpose, 'other')}{item.id}"
+    return f"pictures/{name}-x{picture.x}-y{picture.y}.{'webp' if is_webp(picture) else 'tif'}"
+
+
+def wholly_inside(found: Detections, region: Region) -> NDArray[np.bool_]:
+    low, high = (region.x, region.y), (region.x + region.width, region.y + region.height)
+    return np.asarray(((found.boxes[:, :2] >= low) & (found.boxes[:, :2] + found.boxes[:, 2:] <= high)).all(1))
+
+
+def is_webp(picture: wire.Picture) -> bool:
+    return picture.image.startswith(b"RIFF")
 
 
 def iso_time(seconds: float | None) -> str | None:

@@ -1,48 +1,88 @@
 """Writes an archive out as files that other tools open."""
 
 import csv
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from satbrief.downlink.briefs import Flag
-from satbrief.ground.contents import Contents, ReceivedTile, iso_time
+from satbrief.files import size_of
+from satbrief.ground.contents import Contents, ReceivedTile, TileKey, iso_time, picture_file, wholly_inside
 from satbrief.ground.page import write_ground_page
 from satbrief.imagery.findings import outcome_name
 from satbrief.imagery.reports import Record, records_of, write_geojson
+from satbrief.imagery.scene import Region
 from satbrief.proto import link_pb2 as wire
 
-_TILE_COLUMNS = ("series", "tile", "file", "captured", "received", "model", "late", "simulated", "placed")
+_FLAGS = ("late", "simulated", "placed", "synthetic_bands")
+_TILE_COLUMNS = ("series", "tile", "file", "captured", "received", "model", *_FLAGS)
 _BOX_COLUMNS = ("x", "y", "width", "height")
+_HULL_COLUMNS = ("length_px", "length_m", "axis_deg")
+_FIRE_COLUMNS = ("lat", "lon", "area_m2", "pixels", "x", "y")
+
+_Chips = Mapping[TileKey, list[tuple[Region, str]]]
 
 
 def export(contents: Contents, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    write_geojson(folder / "detections.geojson", detection_records(contents))
+    chips = _write_pictures(contents, folder)
+    detections = list(detection_records(contents, chips))
+    write_geojson(folder / "detections.geojson", detections)
     _write_csv(
         folder / "detections.csv",
-        (*_TILE_COLUMNS, "class", "confidence", "lat", "lon", *_BOX_COLUMNS),
-        (record | dict(zip(_BOX_COLUMNS, record["box"], strict=True)) for record in detection_records(contents)),
+        (*_TILE_COLUMNS, "class", "confidence", "lat", "lon", *_BOX_COLUMNS, *_HULL_COLUMNS, "chip"),
+        (record | dict(zip(_BOX_COLUMNS, record["box"], strict=True)) for record in detections),
     )
     _write_csv(
         folder / "tiles.csv",
         (*_TILE_COLUMNS, "status", "reason", "detections", "valid", "cloud", "water", "snow"),
         _tile_records(contents),
     )
-    (folder / "pictures").mkdir(exist_ok=True)
-    for item, picture in contents.pictures():
-        purpose = (
-            wire.Picture.Purpose.Name(picture.purpose).lower() if picture.purpose <= wire.Picture.REQUESTED else "other"
-        )
-        name = f"{item.series:06x}-tile{picture.tile}-{purpose}{item.id}-x{picture.x}-y{picture.y}.webp"
-        (folder / "pictures" / name).write_bytes(picture.image)
+    write_geojson(folder / "fires.geojson", _fire_records(contents))
+    _write_csv(folder / "fires.csv", (*_TILE_COLUMNS, "reported", *_FIRE_COLUMNS), _fire_records(contents))
     write_ground_page(contents, folder / "index.html")
 
 
-def detection_records(contents: Contents) -> Iterator[Record]:
-    for tile in contents.tiles.values():
+def detection_records(contents: Contents, chips: _Chips | None = None) -> Iterator[Record]:
+    for key, tile in contents.tiles.items():
         if len(tile.brief.finding.detections):
-            facts = _facts(tile)
-            yield from (facts | record for record in records_of(tile.brief.finding, tile.model.classes))
+            facts, records = _facts(tile), records_of(tile.brief.finding, tile.model.classes)
+            if chips is not None:
+                for record, chip in zip(records, _chip_files(tile, chips.get(key, [])), strict=True):
+                    record["chip"] = chip
+            yield from (facts | record for record in records)
+
+
+def _write_pictures(contents: Contents, folder: Path) -> _Chips:
+    (folder / "pictures").mkdir(parents=True, exist_ok=True)
+    chips = defaultdict(list)
+    for item, picture in contents.pictures():
+        name = picture_file(item, picture)
+        if size_of(folder / name) != len(picture.image):  # An item never changes, so a later export can skip it.
+            (folder / name).write_bytes(picture.image)
+        if picture.purpose == wire.Picture.CHIP:
+            chips[item.series, picture.tile].append((Region(picture.x, picture.y, picture.width, picture.height), name))
+    return chips
+
+
+def _chip_files(tile: ReceivedTile, chips: list[tuple[Region, str]]) -> list[str | None]:
+    """Give each detection the smallest chip that holds it: a harbor's has its ships too, but shrunk."""
+    found = tile.brief.finding.detections
+    files = np.full(len(found), None, object)
+    for region, name in sorted(chips, key=lambda chip: -chip[0].width * chip[0].height):
+        files[wholly_inside(found, region)] = name
+    return list(files)
+
+
+def _fire_records(contents: Contents) -> Iterator[Record]:
+    for item, alert, fire in contents.fires:
+        tile = contents.tiles.get((item.series, alert.tile))  # An alert outruns its tile's brief.
+        record = _facts(tile) if tile else {"series": f"s{item.series:06x}", "tile": alert.tile}
+        record |= {"reported": iso_time(alert.time_s), "x": fire.x, "y": fire.y, "pixels": fire.pixels}
+        yield record | {
+            name: getattr(fire, name) if fire.HasField("lat") else None for name in ("lat", "lon", "area_m2")
+        }
 
 
 def _facts(tile: ReceivedTile) -> Record:
@@ -53,6 +93,7 @@ def _facts(tile: ReceivedTile) -> Record:
         "captured": iso_time(tile.brief.captured_s),
         "received": iso_time(tile.item.received_s),
         "model": f"{tile.model.name}@{tile.model.version}" if tile.model.name else None,
+        "synthetic_bands": tile.brief.finding.synthetic_bands,
     } | {str(flag.name).lower(): flag in tile.brief.flags for flag in Flag}
 
 

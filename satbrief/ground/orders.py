@@ -4,28 +4,19 @@ from pathlib import Path
 from typing import Any
 
 from satbrief.detect.bundle import Bundle, find_bundle
-from satbrief.downlink.commands import COMMANDS, Command, ReadFrom, build_command
-from satbrief.errors import UsageError
-
-_MAX_FILE_CHARS = 8 << 20
+from satbrief.downlink.areas import areas_text, read_areas
+from satbrief.downlink.commands import Command, SetAreas, SetElements, UploadModel, build_command
+from satbrief.orbit.elements import load_elements
 
 
 def command_from(name: str, arguments: dict[str, Any], folder: Path = Path()) -> Command:
-    """Paths are relative to `folder`."""
+    """Paths are relative to `folder`. A file is checked and cut down here, where a mistake does not cost a pass."""
     given = dict(arguments)
-    for key, field in COMMANDS[name].model_fields.items() if name in COMMANDS else ():
-        for source in (mark.source for mark in field.metadata if isinstance(mark, ReadFrom) and key in given):
-            path = folder / str(given[key])
-            given[key] = Bundle.load(find_bundle(path)).packed if source == "bundle" else _text_of(path)
+    if name == SetAreas.name and "geojson" in given:
+        given["geojson"] = areas_text(read_areas(folder / str(given["geojson"])))
+    elif name == SetElements.name and "elements" in given:
+        satellite = given.pop("satellite", None)
+        given["elements"] = load_elements(folder / str(given["elements"]), satellite and str(satellite)).to_text()
+    elif name == UploadModel.name and "bundle" in given:
+        given["bundle"] = Bundle.load(find_bundle(folder / str(given["bundle"]))).packed
     return build_command(name, given)
-
-
-def _text_of(path: Path) -> str:
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(_MAX_FILE_CHARS + 1)
-    except (OSError, UnicodeDecodeError) as error:
-        raise UsageError(f"{path} cannot be read as UTF-8 text: {error}") from None
-    if len(text) > _MAX_FILE_CHARS:
-        raise UsageError(f"{path} is over the {_MAX_FILE_CHARS >> 20} MB limit.")
-    return text

@@ -3,17 +3,18 @@
 import base64
 import heapq
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from satbrief.downlink.briefs import Flag
 from satbrief.ground.archive import Item
-from satbrief.ground.contents import Contents, iso_time
-from satbrief.imagery.findings import outcome_name
+from satbrief.ground.contents import Contents, is_webp, iso_time, picture_file, wholly_inside
+from satbrief.imagery.findings import Finding, outcome_name
+from satbrief.imagery.reports import Record, records_of
+from satbrief.imagery.scene import Region
 from satbrief.proto import link_pb2 as wire
 
 _MAX_ROWS = 100
@@ -29,6 +30,11 @@ class Shown:
     picture: wire.Picture
     caption: str
     boxes: list[list[int]]
+    surest: Finding | None = None
+
+    @property
+    def subject(self) -> Record | None:
+        return records_of(self.surest, ())[0] if self.surest else None
 
     @property
     def data_url(self) -> str:
@@ -70,6 +76,10 @@ def shared_values(contents: Contents) -> dict[str, Any]:
         "simulated": sum(Flag.SIMULATED in tile.brief.flags for tile in tiles),
         "placed": sum(Flag.PLACED in tile.brief.flags for tile in tiles),
         "late": sum(Flag.LATE in tile.brief.flags for tile in tiles),
+        "synthetic": sum(tile.brief.finding.synthetic_bands for tile in tiles),
+        "fire_marks": list(
+            {(round(fire.lon), round(fire.lat)): None for *_, fire in contents.fires if fire.HasField("lat")}
+        )[:_MAX_MARKS],
         "outcomes": Counter(outcome_name(tile.brief.finding.outcome) for tile in tiles).most_common(),
         "losses": Counter(contents.losses.values()).most_common(),
         "unseen": [
@@ -77,8 +87,8 @@ def shared_values(contents: Contents) -> dict[str, Any]:
             for each in unseen
             if each.label.reason
         ][-_MAX_ROWS:],
-        "alerts": [alert for _, alert in contents.alerts()[-_MAX_ROWS:]],
-        "orders": contents.archive.orders()[-_MAX_ROWS:],
+        "alerts": [alert for _, alert in reversed(contents.alerts()[-_MAX_ROWS:])],
+        "orders": contents.archive.orders()[-_MAX_ROWS:][::-1],
         "galleries": _galleries(contents),
         "pictures": contents.archive.tally(wire.PICTURE)[0],
         "malformed": len(contents.malformed),
@@ -86,7 +96,28 @@ def shared_values(contents: Contents) -> dict[str, Any]:
 
 
 def write_ground_page(contents: Contents, target: Path) -> None:
-    render("ground.html", target, housekeeping=contents.housekeeping(), **shared_values(contents))
+    report = contents.housekeeping()
+    measured = (
+        record | {"tile": tile.item.id, "captured_s": tile.brief.captured_s}
+        for tile in contents.tiles.values()
+        if tile.brief.finding.detections.hulls is not None
+        for record in records_of(tile.brief.finding, tile.model.classes)
+    )
+    render(
+        "ground.html",
+        target,
+        report=report,
+        awaited=contents.awaited(report) if report else 0,
+        ships=heapq.nlargest(_MAX_ROWS, measured, key=lambda ship: (ship["length_m"] or 0, ship["length_px"])),
+        fire_count=len(contents.fires),
+        fires=heapq.nlargest(_MAX_ROWS, contents.fires, key=lambda each: (each[2].area_m2, each[2].pixels)),
+        requested=[
+            (picture, picture_file(item, picture))
+            for item, picture in contents.pictures()
+            if picture.purpose == wire.Picture.REQUESTED
+        ][-_MAX_ROWS:],
+        **shared_values(contents),
+    )
 
 
 def class_name(model: wire.Model, label: int) -> str:
@@ -98,7 +129,7 @@ def _galleries(contents: Contents) -> dict[str, list[Shown]]:
     chosen: dict[str, list[tuple[float, int, Shown]]] = defaultdict(list)
     seen: set[bytes] = set()
     for index, (item, picture) in enumerate(contents.pictures()):
-        if picture.image not in seen:
+        if is_webp(picture) and picture.image not in seen:
             seen.add(picture.image)
             heading, confidence, shown = _described(contents, item, picture)
             heapq.heappush(chosen[heading], (confidence, -index, shown))
@@ -118,12 +149,12 @@ def _described(contents: Contents, item: Item, picture: wire.Picture) -> tuple[s
         return heading, item.id, Shown(picture, caption, [])
     if tile:
         found = tile.brief.finding.detections
-        low, high = np.array([picture.x, picture.y]), np.array([picture.x + picture.width, picture.y + picture.height])
-        inside = found[((found.boxes[:, :2] >= low) & (found.boxes[:, :2] + found.boxes[:, 2:] <= high)).all(1)]
+        inside = found[wholly_inside(found, Region(picture.x, picture.y, picture.width, picture.height))]
         if len(inside):
             # A chip of a harbor has ships in it too. Its subject is the largest thing in it.
             subject = inside[inside.labels == inside.labels[inside.boxes[:, 2:].max(1).argmax()]]
             best = float(subject.confidences.max())
-            shown = Shown(picture, f"{best:.2f}, {caption}", subject.boxes.tolist())
+            surest = replace(tile.brief.finding, detections=subject[subject.confidences == best])
+            shown = Shown(picture, f"{best:.2f}, {caption}", subject.boxes.tolist(), surest)
             return class_name(tile.model, int(subject.labels[0])), best, shown
     return "Chips whose brief has not arrived", 0, Shown(picture, caption, [])

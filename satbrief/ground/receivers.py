@@ -4,32 +4,52 @@ import logging
 import mmap
 import signal
 import time
-from contextlib import nullcontext
+from collections import Counter
+from contextlib import nullcontext, suppress
+from itertools import islice
 from pathlib import Path
 
 import anyio
+from google.protobuf.message import DecodeError
 
 from satbrief.downlink.frames import frames_in
 from satbrief.downlink.items import NewerFormatError
+from satbrief.downlink.outbox import kind_name
 from satbrief.errors import SatbriefError
 from satbrief.ground.station import Station
+from satbrief.proto import link_pb2 as wire
 from satbrief.settings import Address
 from satbrief.udp import udp_endpoint
 
 log = logging.getLogger("satbrief")
 
+_FRAMES_A_COMMIT = 500
+_REPORT_EVERY_S = 30
+
 
 def decode_recording(station: Station, path: Path) -> None:
     if path.stat().st_size:
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as recording:
-            for frame in frames_in(recording):
-                station.hear(frame, None)
+            frames = frames_in(recording)
+            while batch := list(islice(frames, _FRAMES_A_COMMIT)):
+                with station.archive.transaction():
+                    for frame in batch:
+                        station.hear(frame, None)
     if not station.deframer.good_frames:
         raise SatbriefError(f"{path} holds no intact satbrief frame. A recording is frames with their sync markers.")
 
 
 async def listen(station: Station, address: Address, uplink: Address | None, record: Path | None) -> None:
     """Run until SIGINT or SIGTERM."""
+
+    news: Counter[str] = Counter()
+
+    async def report() -> None:
+        while True:
+            await anyio.sleep(_REPORT_EVERY_S)
+            if news:
+                log.info("New items: %s.", ", ".join(f"{name} {count:,}" for name, count in news.items()))
+            news.clear()
 
     async def receive() -> None:
         warned = False
@@ -39,7 +59,13 @@ async def listen(station: Station, address: Address, uplink: Address | None, rec
                 recording.write(datagram)
             try:
                 for frame in frames_in(datagram):
-                    station.hear(frame, time.time())
+                    was_in_contact = station.in_contact
+                    items = station.hear(frame, time.time())
+                    if station.in_contact and not was_in_contact:
+                        log.info("The satellite is heard.")
+                    for kind, payload in items:
+                        news[kind_name(kind)] += 1
+                        _announce(kind, payload)
             except NewerFormatError as error:
                 if not warned:
                     log.error("%s", error)
@@ -52,8 +78,18 @@ async def listen(station: Station, address: Address, uplink: Address | None, rec
     ):
         async with anyio.create_task_group() as group:
             group.start_soon(receive)
+            group.start_soon(report)
             if uplink:
                 group.start_soon(station.transmit, endpoint.send, time.time)
             log.info("Listening on %s, with %s.", address, f"the uplink to {uplink}" if uplink else "no uplink")
             await anext(signals)
             group.cancel_scope.cancel()
+
+
+def _announce(kind: int, payload: bytes) -> None:
+    with suppress(DecodeError):
+        if kind == wire.ALERT:
+            log.warning("Alert: %r", wire.Alert.FromString(payload).text)
+        elif kind == wire.REPLY:
+            reply = wire.Reply.FromString(payload)
+            log.info("Command %d was %s: %.300r", reply.command, "done" if reply.ok else "refused", reply.json)

@@ -39,8 +39,11 @@ class Station:
         self._order: tuple[int, bytes] = 0, b""
         self._parts_sent_s: dict[int, float] = {}
 
-    def hear(self, frame: bytes, now_s: float | None) -> None:
-        """Raises NewerFormatError. `now_s` is None for a recording, which is owed no receipt."""
+    def hear(self, frame: bytes, now_s: float | None) -> list[tuple[int, bytes]]:
+        """Return the kind and payload of each new item. Raises NewerFormatError.
+
+        `now_s` is None for a recording, which is owed no receipt.
+        """
         store, good_frames = self.deframer.store, self.deframer.good_frames
         packets = self.deframer.packets(frame)
         pieces = []
@@ -52,20 +55,24 @@ class Station:
                 logging.getLogger("satbrief").debug("%s", error)
         if store != self.deframer.store:
             self._owed = [{} for _ in self._owed]
-        if pieces:
-            self.archive.store(packets[0].store >> 8, pieces, now_s)
+        news = self.archive.store(packets[0].store >> 8, pieces, now_s) if pieces else []
         if now_s is not None and self.deframer.good_frames > good_frames:
             if len(self._owed[0]) < _MAX_OWED:
                 self._owed[0].update(dict.fromkeys(piece for piece, _ in pieces))
             self._heard_s = anyio.current_time()
             self._heard.set()
+        return news
+
+    @property
+    def in_contact(self) -> bool:
+        return anyio.current_time() <= self._heard_s + _CONTACT_S
 
     async def transmit(self, send: Callable[[bytes], Awaitable[None]], clock: Callable[[], float]) -> None:
         """Use the uplink, at its rate, while the satellite is heard."""
         assert self._key
         receipts_went_last = False
         while True:
-            if anyio.current_time() > self._heard_s + _CONTACT_S:
+            if not self.in_contact:
                 self._heard = anyio.Event()
                 await self._heard.wait()
             sources = (
@@ -105,8 +112,8 @@ class Station:
             self._order, self._parts_sent_s = (order, self.archive.body_of(order)), {}
         body, now_s = self._order[1], anyio.current_time()
         count = -(-len(body) // PART_BYTES)
-        have = int.from_bytes(on_board, "little")
-        missing = [index for index in range(count) if not have >> index & 1] or [0]
+        have = on_board.ljust(count // 8 + 1, b"\0")
+        missing = [index for index in range(count) if not have[index // 8] >> index % 8 & 1] or [0]
         index = min(missing, key=lambda index: self._parts_sent_s.get(index, -math.inf))
         if now_s < self._parts_sent_s.get(index, -math.inf) + 4 * self._turn_s:
             return None

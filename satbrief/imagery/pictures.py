@@ -1,5 +1,6 @@
 """Small compressed pictures: chips around detections, thumbnails, and regions on request."""
 
+import warnings
 from dataclasses import dataclass
 
 import cv2
@@ -8,9 +9,11 @@ from numpy.typing import NDArray
 
 from satbrief.errors import SatbriefError
 from satbrief.imagery.findings import Detections
+from satbrief.imagery.pixels import Reflectance
 from satbrief.imagery.scene import Region, Scene
 
 MAX_REQUEST_PIXELS = 2048 * 2048
+MAX_BAND_REQUEST_PIXELS = 1024 * 1024
 _OBJECT_PX = 64
 """A larger object is halved in size until it is no longer than this."""
 _MIN_CHIP_PX = 32
@@ -18,7 +21,11 @@ _MAX_CHIP_PX = 256
 _HEADER_WORTH_PX = 1200
 """The pixels that cost as much as one more picture's headers."""
 _THUMBNAIL_PX = 160
-_CHIP_QUALITY = 45
+_CHIP_QUALITY = 30
+_SMALL_CHIP_PX = 40 * 40
+_SMALL_CHIP_QUALITY = 55
+"""A lone small object has little contrast to spare, and its chip is mostly headers anyway."""
+_THUMBNAIL_QUALITY = 45
 _REQUEST_QUALITY = 75
 _LOSSLESS = 101
 _STRIP_ROWS = 512
@@ -44,17 +51,18 @@ def chips(scene: Scene, detections: Detections) -> list[Picture]:
         corners = np.hstack([boxes[:, :2] - margin, boxes[:, :2] + boxes[:, 2:] + margin])
         for (left, top, right, bottom), members in _crowds(corners.clip(0, [scene.width, scene.height] * 2), shrink):
             region = Region(left, top, right - left, bottom - top)
-            pictures.append(Picture(region, _webp(scene, region, shrink, _CHIP_QUALITY), tuple(rows[members].tolist())))
+            quality = _SMALL_CHIP_QUALITY if region.width * region.height <= _SMALL_CHIP_PX else _CHIP_QUALITY
+            pictures.append(Picture(region, _webp(scene, region, shrink, quality), tuple(rows[members].tolist())))
     return pictures
 
 
 def thumbnail(scene: Scene) -> Picture:
     shrink = -(-max(scene.width, scene.height) // _THUMBNAIL_PX)
-    return Picture(scene.extent, _webp(scene, scene.extent, shrink, _CHIP_QUALITY))
+    return Picture(scene.extent, _webp(scene, scene.extent, shrink, _THUMBNAIL_QUALITY))
 
 
 def cut_out(scene: Scene, region: Region | None, lossless: bool) -> Picture:
-    """Return a region, or the whole scene, at full size."""
+    """Return a region, or the whole scene, at full size. Lossless reflectance is a TIFF, and all else is WebP."""
     region = region or scene.extent
     if region.grown(0, scene.extent) != region:
         raise SatbriefError(f"The region {tuple(region)} is not inside the tile's {scene.width} x {scene.height} px.")
@@ -62,7 +70,28 @@ def cut_out(scene: Scene, region: Region | None, lossless: bool) -> Picture:
         raise SatbriefError(
             f"A picture is limited to {MAX_REQUEST_PIXELS:,} px, 16,383 a side. Ask for a smaller region."
         )
+    if lossless and isinstance(pixels := scene.read(region), Reflectance):
+        return Picture(region, _tiff(pixels))
     return Picture(region, _webp(scene, region, 1, _LOSSLESS if lossless else _REQUEST_QUALITY))
+
+
+def _tiff(pixels: Reflectance) -> bytes:
+    """Named float32 bands, with NaN for no data. Three bytes a pixel would lose both range and bands."""
+    import rasterio
+
+    if pixels.blank.size > MAX_BAND_REQUEST_PIXELS:
+        raise SatbriefError(f"Lossless bands are limited to {MAX_BAND_REQUEST_PIXELS:,} px. Ask for a smaller region.")
+    height, width = pixels.blank.shape
+    shape = {"width": width, "height": height, "count": len(pixels.planes), "dtype": "float32", "nodata": np.nan}
+    with rasterio.MemoryFile() as memory:
+        with (
+            warnings.catch_warnings(action="ignore", category=rasterio.errors.NotGeoreferencedWarning),
+            memory.open(driver="GTiff", compress="deflate", interleave="band", blockysize=256, **shape) as file,
+        ):
+            for number, (band, plane) in enumerate(pixels.planes.items(), 1):
+                file.write(np.where(pixels.blank, np.float32("nan"), plane), number)
+                file.set_band_description(number, band)
+        return bytes(memory.read())
 
 
 def _crowds(corners: NDArray[np.int64], shrink: int) -> list[tuple[list[int], list[int]]]:
