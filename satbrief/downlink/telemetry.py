@@ -72,6 +72,8 @@ TELEMETRY = (
     Series("memory_bytes", "memory", "Resident memory.", "process", ("daemon", "worker")),
     Series("board_time_seconds", "time_s", "The time as the daemon believes it. Its timestamps are on this clock."),
     Series("reload_refused", "reload_refused", "1 while the old settings run because a reload was refused."),
+    Series("inbox_strays_total", "strays", "Files in the inbox that belong to no tile, such as late sidecars."),
+    Series("starts_total", "starts", "Starts of the daemon, reloads included."),
 )
 _KEYS = [key for series in TELEMETRY for key in series.keys]
 

@@ -1,0 +1,7 @@
+apiVersion: 1
+
+providers:
+  - name: satbrief
+    type: file
+    options:
+      path: /etc/grafana/satbrief
