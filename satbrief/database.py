@@ -19,6 +19,8 @@ class Database:
 
     def __init__(self, path: Path, schema: str, version: int, *, durable: bool = True) -> None:
         self._connection = sqlite3.connect(path, isolation_level=None, timeout=20)
+        self._durable = durable
+        self._log_grown = False
         self.execute = self._connection.execute
         self.executemany = self._connection.executemany
         try:
@@ -40,6 +42,20 @@ class Database:
 
     def close(self) -> None:
         self._connection.close()
+
+    def hold_space(self, size: int) -> None:
+        """Grow the free pages and the log to `size`. Unlike free space on the disk, no other writer can take them."""
+        [(free,)] = self.execute("SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size")
+        if self._durable and (free < size // 2 or not self._log_grown):
+            self.execute("INSERT OR REPLACE INTO notes VALUES ('ballast', zeroblob(?))", (size,))
+            self.rewind_log()
+            self.execute("DELETE FROM notes WHERE name = 'ballast'")
+            self.rewind_log()
+            self._log_grown = True
+
+    def rewind_log(self) -> None:
+        """Make the write-ahead log start over in the space that it already has."""
+        self.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

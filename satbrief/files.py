@@ -38,9 +38,18 @@ def remove(path: Path) -> None:
 
 
 def size_of(path: Path) -> int:
-    """Return the bytes in a file or a folder, or 0 if it is not there."""
-    if path.is_dir():
-        return sum(size_of(each) for each in path.iterdir() if not (each.is_dir() and each.is_symlink()))
+    """Return the bytes in a file or a folder. What is not there, or may not be read, counts as 0."""
+    if not os.path.isdir(path):
+        return _file_size(path)
+    return sum(_file_size(os.path.join(folder, name)) for folder, _, names in os.walk(path) for name in names)
+
+
+def printable(text: str) -> str:
+    """Return text that holds file names as valid UTF-8 on one line. A name may be any bytes."""
+    return text if text.isprintable() else "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def _file_size(path: Path | str) -> int:
     with suppress(OSError):
-        return path.stat().st_size
+        return os.stat(path).st_size
     return 0

@@ -8,6 +8,7 @@ from satbrief.daemon.model_store import ModelStore
 from satbrief.daemon.tiles import Fate, Tile
 from satbrief.downlink.briefs import NO_FLAGS, Brief, Flag, MalformedError, decode_brief, encode_brief
 from satbrief.downlink.outbox import Tier
+from satbrief.files import printable
 from satbrief.imagery.findings import Finding
 from satbrief.imagery.reports import fire_records
 from satbrief.imagery.scene import UnreadableError
@@ -96,9 +97,7 @@ class Briefing:
             queued_s=age_s,
             policy=board.controls.policy_number,
         )
-        name, reason = (
-            text.encode(errors="replace").decode() for text in (tile.name, verdict.reason[:_MAX_REASON_CHARS])
-        )
+        name, reason = printable(tile.name), printable(verdict.reason)[:_MAX_REASON_CHARS]
         board.outbox.add(
             wire.LABEL, Tier.LABEL, wire.Label(name=name, reason=reason).SerializeToString(), item=tile.id, rank=rank
         )

@@ -54,7 +54,7 @@ class Controls(BaseModel):
         database.write_note(_NOTE, self.model_dump_json())
 
 
-def controls_at_start(database: Database, mission: Mission, now: datetime) -> Controls:
+def controls_at_start(database: Database, mission: Mission, now: datetime, clock_trusted: bool) -> Controls:
     """The last change wins: a command's value holds until the settings give a new value for the same thing."""
     settings = mission.settings
     given: dict[str, Any] = {
@@ -80,7 +80,7 @@ def controls_at_start(database: Database, mission: Mission, now: datetime) -> Co
         if database.total("ran_before"):
             return fresh
         try:
-            check_elements(fresh.elements, now)
+            check_elements(fresh.elements, now if clock_trusted else fresh.elements.epoch)
         except UnusableElementsError as error:
             raise UsageError(f"orbit.elements: {error}") from None
         return fresh

@@ -1,5 +1,6 @@
 """Puts the daemon together and runs its tasks."""
 
+import sqlite3
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
@@ -25,6 +26,7 @@ from satbrief.daemon.status import readings_of, status_of
 from satbrief.daemon.supervisor import Supervisor
 from satbrief.daemon.transmitter import Transmitter
 from satbrief.database import Database
+from satbrief.errors import SatbriefError
 
 _DISK_FULL_RETRY_S = 1
 
@@ -34,7 +36,10 @@ class Daemon:
         self.board = board = Board(mission, state, database, ports)
         self._timings = Timings()
         self._models = ModelStore(board)
-        self._recover()
+        try:
+            self._recover()
+        except (sqlite3.Error, OSError) as error:
+            raise SatbriefError(f"The state folder {state.root} cannot be put in order: {error}.") from None
         self._supervisor = Supervisor(board)
         self._scrubber = Scrubber(board, self._supervisor, self._models, self._timings)
         self._transmitter = Transmitter(board, self._models, self.readings)
@@ -87,7 +92,8 @@ class Daemon:
         board, db = self.board, self.board.db
         salvaged = db.note(SALVAGED)
         returned = board.tiles.recover(trust_rows=bool(db.total("ran_before")) and not salvaged)
-        if salvaged or returned:
+        # Models are stored only after the first start is recorded, so they show that a database has gone missing.
+        if salvaged or returned or (not db.total("ran_before") and any(board.state.golden.iterdir())):
             with db.transaction():
                 board.tiles.recount()
                 lost = board.outbox.recount()

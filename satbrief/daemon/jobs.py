@@ -63,7 +63,9 @@ class CutOut(Job[EncodedPicture]):
 class ScrubReport:
     tensors: int = 0
     stored_copies: int = 0
+    known_answers: int = 0
     damaged_copies: int = 0
+    mended_copies: int = 0
     known_answer_right: bool = True
     warnings: list[str] = field(default_factory=list)
 

@@ -23,17 +23,24 @@ class ModelStore:
     def install(self, bundle: Bundle) -> None:
         GoldenCopies.install(self._board.state.golden, bundle)
         self._register(bundle)
-        controls = self._board.controls
-        needed = {*controls.models, *controls.previous_models, *(each.digest for each in self._board.mission.bundles)}
-        for digest in [each.digest for each in self.stored() if each.digest not in needed][_SPARES:]:
-            self._db.execute("UPDATE models SET stored = 0 WHERE digest = ?", (digest,))
-            for path in GoldenCopies(self._board.state.golden, digest).paths:
-                path.unlink(missing_ok=True)
+        self._drop_spares()
 
     def install_configured(self) -> None:
-        """Also mends their golden copies, from a third source."""
+        """The rows come first and need no file, so a full disk leaves only copies for a later scrub to write."""
         for bundle in self._board.mission.bundles:
-            self.install(bundle)
+            self._register(bundle)
+        self.mend_configured()
+        self._drop_spares()
+
+    def mend_configured(self) -> int:
+        """Mend golden copies from a third source, the bundles that the settings name. Return how many it rewrote."""
+        mended = 0
+        for bundle in self._board.mission.bundles:
+            try:
+                mended += GoldenCopies(self._board.state.golden, bundle.digest).mend(bundle.packed)
+            except (SatbriefError, OSError) as error:
+                self._board.alert("model", f"The stored copies of model {bundle.digest} cannot be written: {error}")
+        return mended
 
     def adopt_strays(self) -> None:
         """After a salvage: register the golden copies whose rows were lost."""
@@ -64,6 +71,14 @@ class ModelStore:
         for item, notice in self._db.execute("SELECT id, notice FROM models WHERE digest = ?", (digest,)).fetchall():
             if not self._board.outbox.holds(wire.MODEL, item):
                 self._board.outbox.add(wire.MODEL, Tier.NOTICE, notice, item=item)
+
+    def _drop_spares(self) -> None:
+        controls = self._board.controls
+        needed = {*controls.models, *controls.previous_models, *(each.digest for each in self._board.mission.bundles)}
+        for digest in [each.digest for each in self.stored() if each.digest not in needed][_SPARES:]:
+            self._db.execute("UPDATE models SET stored = 0 WHERE digest = ?", (digest,))
+            for path in GoldenCopies(self._board.state.golden, digest).paths:
+                path.unlink(missing_ok=True)
 
     def _register(self, bundle: Bundle) -> None:
         manifest = bundle.manifest

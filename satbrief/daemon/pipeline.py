@@ -1,5 +1,7 @@
 """Moves tiles forward: from the camera to the queue, through the worker, and to their briefs."""
 
+import anyio
+
 from satbrief.daemon.board import Board, log
 from satbrief.daemon.briefing import Briefing, Verdict
 from satbrief.daemon.health import Bell
@@ -7,9 +9,12 @@ from satbrief.daemon.jobs import LookAt
 from satbrief.daemon.metrics import Timings
 from satbrief.daemon.ports import WorkerLostError
 from satbrief.daemon.scrubber import Scrubber
-from satbrief.daemon.supervisor import Supervisor
+from satbrief.daemon.supervisor import NoWorkerError, Supervisor
 from satbrief.daemon.tiles import Tile
+from satbrief.detect.bundle import BundleError
+from satbrief.detect.golden import UnrepairableError
 from satbrief.errors import SatbriefError
+from satbrief.files import printable
 from satbrief.imagery.findings import Finding
 from satbrief.imagery.scene import UnreadableError
 from satbrief.imagery.sidecar import parse_sidecar
@@ -19,6 +24,8 @@ _CAMERA_WAIT_S = 600
 _GATHER_S = 0.05
 """Verdicts that come within this time share one commit."""
 _MAX_UNCOMMITTED = 64
+_TIDY_AGAIN_S = 2
+_NOT_THE_TILE = (UnrepairableError, BundleError, NoWorkerError)
 
 
 class Pipeline:
@@ -37,6 +44,8 @@ class Pipeline:
     async def take_in(self) -> None:
         board = self._board
         while True:
+            board.watch_disk()
+            board.catch_up()
             board.tiles.before_arrivals()
             self._shed()
             if board.db.total("queue_tiles"):
@@ -59,25 +68,37 @@ class Pipeline:
                 continue
             self._claimed.add(tile.id)
             try:
-                self._verdicts.append(await self._judge(lane, tile))
-                self._verdict_bell.ring()
-            except SatbriefError as error:  # The model's fault or the worker's. The tile keeps its place.
+                verdict = await self._judge(lane, tile)
+            except BaseException as error:  # The tile keeps its place.
                 self._claimed.remove(tile.id)
-                self._scrubber.enter_safe_mode(error)
+                if not isinstance(error, _NOT_THE_TILE):
+                    raise
+                self._scrubber.model_failed(error)
+                await board.health.rest(_GATHER_S)
+            else:
+                self._verdicts.append(verdict)
+                self._verdict_bell.ring()
 
     async def commit(self) -> None:
         board = self._board
         while True:
-            board.tiles.tidy()
-            while not self._verdicts:
-                await board.health.rest(bell=self._verdict_bell)
+            # The quarantine needs room that a full disk may not have, and briefs must not wait for that.
+            tidied = False
+            with board.unless_disk_full():
+                board.tiles.tidy()
+                tidied = True
+            if not self._verdicts:
+                await board.health.rest(_CAMERA_WAIT_S if tidied else _TIDY_AGAIN_S, self._verdict_bell)
+            if not self._verdicts:
+                continue
             await board.health.rest(_GATHER_S)
             self._briefing.commit(self._verdicts)
             committed, self._verdicts = self._verdicts, []
             self._claimed -= {verdict.tile.id for verdict in committed}
             board.work_bell.ring()
             for verdict in (each for each in committed if each.reason):
-                log.warning("Tile %d, %r, is quarantined: %s.", verdict.tile.id, verdict.tile.name, verdict.reason)
+                tile = verdict.tile
+                log.warning("Tile %d, %r, is quarantined: %s.", tile.id, tile.name, printable(verdict.reason))
 
     def _shed(self) -> None:
         """Over the quota, the oldest waiting tiles go: the newest pictures are the ones still worth acting on."""
@@ -85,7 +106,7 @@ class Pipeline:
         if not board.tiles.over_quota:
             return
         with board.db.transaction():
-            while board.tiles.over_quota and (tile := board.tiles.oldest(but=self._claimed)):
+            while board.tiles.over_quota and (tile := board.tiles.next_to_shed(but=self._claimed)):
                 self._briefing.commit([Verdict(tile, Finding(wire.SHED))])
                 shed += 1
         if shed:
@@ -95,21 +116,25 @@ class Pipeline:
             )
 
     async def _judge(self, lane: int, tile: Tile) -> Verdict:
-        controls = self._board.controls
+        controls, supervisor, began_s = self._board.controls, self._supervisor, anyio.current_time()
         try:
             if tile.problem:
                 raise UnreadableError(tile.problem)
-            corners = parse_sidecar(tile.sidecar).corners
+            corners = parse_sidecar(tile.sidecar).corners if tile.sidecar is not None else None
             job = LookAt(tile.path, controls.models, controls.threshold, corners, self._board.settings.sensor)
             try:
-                result = await self._supervisor.run(lane, job, self._supervisor.patience_s())
+                result = await supervisor.run(lane, job, supervisor.patience_s())
+                took_s = result.took_s
             except WorkerLostError:
-                result = await self._supervisor.run(lane, job, self._supervisor.patience_s(), alone=True)
-        except UnreadableError as error:
-            return Verdict(tile, Finding(wire.UNREADABLE), reason=str(error))
+                result = await supervisor.run(lane, job, supervisor.patience_s(), alone=True)
+                took_s = anyio.current_time() - began_s
         except WorkerLostError as error:
             return Verdict(tile, Finding(wire.FAILED), reason=f"two workers were lost on it. Of the second: {error}")
+        except _NOT_THE_TILE:
+            raise
+        except SatbriefError as error:
+            return Verdict(tile, Finding(wire.UNREADABLE), reason=str(error))
         finding = result.value.finding
-        self._timings.observe_tile(result.took_s, result.value.stage_s)
-        late = result.took_s > self._supervisor.deadline_s(finding.width * finding.height)
+        self._timings.observe_tile(took_s, result.value.stage_s)
+        late = took_s > supervisor.deadline_s(finding.width * finding.height)
         return Verdict(tile, finding, result.value.digest, late)

@@ -18,7 +18,6 @@ class Arrival:
     size: int
     sidecar: bytes | None = None
     problem: str = ""
-    may_grow: bool = False
     is_tile: bool = True
     """False for what can only be reported, such as a sidecar that belongs to no tile."""
 

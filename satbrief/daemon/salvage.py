@@ -1,5 +1,6 @@
 """Rebuilds a damaged database from the rows that can still be read."""
 
+import itertools
 import shutil
 import sqlite3
 from collections.abc import Callable, Iterator
@@ -16,35 +17,64 @@ SALVAGED = "salvaged"
 # More than the write-ahead log can have held. An id that the ground already has would hide the new item.
 _ID_JUMP = 100_000
 _DAMAGE = (sqlite3.DatabaseError, UnicodeDecodeError)
+_KINDS = {"INTEGER": int, "REAL": float, "TEXT": str, "BLOB": bytes}
 
 
 def salvage(path: Path, opened: Callable[[Path], Database]) -> None:
     """Replace the database at `path`. The damaged one is kept beside it, in place of any earlier one."""
-    aside, rebuilt = path.with_suffix(".damaged.db"), path.with_suffix(".rebuilt.db")
-    for ending in ("", "-wal", "-shm"):
-        for stale in (aside, rebuilt):
-            Path(f"{stale}{ending}").unlink(missing_ok=True)
-    for ending in ("", "-wal"):
+    aside, mended, rebuilt = (path.with_suffix(f".{name}.db") for name in ("damaged", "mended", "rebuilt"))
+    for stale in (aside, mended, rebuilt):
+        _delete(stale)
+    for copy, ending in itertools.product((aside, mended), ("", "-wal")):
         with suppress(FileNotFoundError):
-            shutil.copyfile(f"{path}{ending}", f"{aside}{ending}")
+            shutil.copyfile(f"{path}{ending}", f"{copy}{ending}")
+    opened(rebuilt).close()
+    _lend_first_page(rebuilt, mended)
 
-    with closing(opened(rebuilt)) as new, closing(sqlite3.connect(aside)) as old, new.transaction():
-        old.execute("PRAGMA writable_schema=ON")  # Makes SQLite read a file that is shorter than its header says.
+    with closing(opened(rebuilt)) as new, closing(sqlite3.connect(mended)) as old, new.transaction():
+        with suppress(*_DAMAGE):
+            old.execute("PRAGMA writable_schema=ON")  # Makes SQLite read a file that is shorter than its header says.
         for (table,) in new.execute("SELECT name FROM sqlite_schema WHERE type = 'table'").fetchall():
+            kinds = [_KINDS[column[2]] for column in new.execute(f"PRAGMA table_info({table})")]
             for row in _readable_rows(old, table):
-                with suppress(sqlite3.Error):
-                    new.execute(f"INSERT INTO {table} VALUES ({','.join('?' * len(row))})", row)
+                if all(value is None or isinstance(value, kind) for value, kind in zip(row, kinds, strict=False)):
+                    with suppress(sqlite3.IntegrityError, sqlite3.ProgrammingError):
+                        new.execute(f"INSERT INTO {table} VALUES ({','.join('?' * len(kinds))})", row)
         new.write_note(SALVAGED, aside.name)
-        for name in (f"last_id/{wire.Kind.Name(kind).lower()}" for kind in wire.Kind.values()):
-            new.execute(
-                "INSERT INTO totals VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = value + ?2", (name, _ID_JUMP)
-            )
+        _skip_ids(new)
         # The uplink counter may have gone back. A new low byte in the store's id voids all that was signed before.
         new.execute("UPDATE totals SET value = value + 1 WHERE name = 'store'")
-    for ending in ("-wal", "-shm"):
-        Path(f"{path}{ending}").unlink(missing_ok=True)
+    _delete(mended)
+    _delete(path, ("-wal", "-shm"))
     rebuilt.replace(path)
     sync(path.parent)
+
+
+def _delete(path: Path, endings: tuple[str, ...] = ("", "-wal", "-shm")) -> None:
+    for ending in endings:
+        Path(f"{path}{ending}").unlink(missing_ok=True)
+
+
+def _lend_first_page(empty: Path, damaged: Path) -> None:
+    """The first page says where each table starts, which is the same in every file of this format."""
+    content = empty.read_bytes()
+    page = bytearray(content[: int.from_bytes(content[16:18])])
+    page[28:32] = bytes(4)  # With no count of pages, SQLite goes by the file's size.
+    with damaged.open("r+b") as file:
+        file.write(page)
+
+
+def _skip_ids(database: Database) -> None:
+    """Go on well past every id in use, even if the totals that recorded them are lost."""
+    highest = dict(database.execute("SELECT kind, max(item) FROM outbox GROUP BY kind"))
+    for kind, table in ((wire.BRIEF, "tiles"), (wire.MODEL, "models")):
+        [(in_table,)] = database.execute(f"SELECT ifnull(max(id), 0) FROM {table}")
+        highest[kind] = max(highest.get(kind, 0), in_table)
+    for name, number in wire.Kind.items():
+        database.execute(
+            "INSERT INTO totals VALUES (?1, ?2 + ?3) ON CONFLICT DO UPDATE SET value = max(value, ?2) + ?3",
+            (f"last_id/{name.lower()}", highest.get(number, 0), _ID_JUMP),
+        )
 
 
 def _readable_rows(connection: sqlite3.Connection, table: str) -> Iterator[tuple[object, ...]]:

@@ -4,8 +4,8 @@ import errno
 import fcntl
 import os
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
@@ -16,13 +16,16 @@ from satbrief.downlink import outbox
 from satbrief.errors import SatbriefError
 
 FORMAT_VERSION = 1
+LOW_DISK_BYTES = 8 << 20
 _RESERVE_BYTES = 4 << 20
+_DATABASE_RESERVE_BYTES = 2 << 20
+_NOT_DAMAGE = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM, sqlite3.SQLITE_READONLY)
 
 _SCHEMA = f"""
 {outbox.SCHEMA}
 CREATE TABLE tiles (
     id INTEGER PRIMARY KEY, name BLOB NOT NULL, size INTEGER NOT NULL, sidecar BLOB, problem TEXT NOT NULL,
-    may_grow INTEGER NOT NULL, accepted_s REAL NOT NULL, stage TEXT NOT NULL, brief BLOB, picture_rank REAL
+    accepted_s REAL NOT NULL, stage TEXT NOT NULL, brief BLOB, picture_rank REAL
 );
 CREATE INDEX tiles_by_stage ON tiles (stage, id);
 CREATE INDEX tiles_to_picture ON tiles (picture_rank) WHERE picture_rank IS NOT NULL;
@@ -74,9 +77,11 @@ class StateFolder:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise SatbriefError(f"Another daemon is using {self.root}. Stop it, or pass another --state.") from None
-            for folder in (self.inbox, self.tiles, self.quarantine, self.golden):
-                folder.mkdir(0o770, exist_ok=True)
-            yield
+            self._lay_out()
+            try:
+                yield
+            finally:
+                self._take_reserve(min(_RESERVE_BYTES, self.free_bytes()))
         finally:
             os.close(descriptor)
 
@@ -88,31 +93,65 @@ class StateFolder:
 
         self.release_reserve()
         try:
-            with closing(opened(self.database)) as database:
-                damaged = database.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",)
-        except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
-            if is_disk_full(error):
-                raise SatbriefError(f"{self.database} cannot be written: {error}.") from None
-            damaged = True
-        if damaged:
-            salvage(self.database, opened)
-        database = opened(self.database)
-        with database.transaction():
-            database.add("starts")
-            if not database.total("store"):
-                database.add("store", random.randrange(1, 1 << 24) << 8)
-        self.take_reserve()
+            if (database := _if_whole(self.database, opened)) is None:
+                salvage(self.database, opened)
+                database = opened(self.database)
+            with database.transaction():
+                database.add("starts")
+                if not database.total("store"):
+                    database.add("store", random.randrange(1, 1 << 24) << 8)
+        except (sqlite3.Error, OSError) as error:
+            raise SatbriefError(f"{self.database} cannot be written: {error}.") from None
+        self.take_reserves(database)
         return database
 
-    def take_reserve(self) -> None:
-        """Hold some space back. On a full disk it lets tiles finish and items leave, which frees more."""
+    def free_bytes(self) -> int:
         disk = os.statvfs(self.root)
-        if disk.f_bavail * disk.f_frsize > 2 * _RESERVE_BYTES:
-            with suppress(OSError), (self.root / "reserve").open("ab") as file:
-                os.posix_fallocate(file.fileno(), 0, _RESERVE_BYTES)
+        return disk.f_bavail * disk.f_frsize
+
+    def take_reserves(self, database: Database) -> None:
+        """Hold space back, so that on a full disk tiles still finish and items still leave, which frees more.
+
+        The database's share lasts while it is open. The file's share is for the next start, and for other files.
+        """
+        with suppress(sqlite3.OperationalError):
+            database.hold_space(min(_DATABASE_RESERVE_BYTES, self.free_bytes() // 4))
+        if self.free_bytes() > LOW_DISK_BYTES + _RESERVE_BYTES:
+            self._take_reserve(_RESERVE_BYTES)
 
     def release_reserve(self) -> None:
         (self.root / "reserve").unlink(missing_ok=True)
+
+    def _take_reserve(self, size: int) -> None:
+        with suppress(OSError), (self.root / "reserve").open("ab") as file:
+            os.posix_fallocate(file.fileno(), 0, size)
+
+    def _lay_out(self) -> None:
+        for folder in (self.inbox, self.tiles, self.quarantine, self.golden):
+            folder.mkdir(0o770 if folder == self.inbox else 0o750, exist_ok=True)  # The camera's user is in the group.
+        for folder in (self.inbox, self.quarantine):
+            try:  # Linux compares the mounts before it looks for the file.
+                os.rename(self.tiles / "no such file", folder / "no such file")
+            except OSError as error:
+                if error.errno == errno.EXDEV:
+                    raise SatbriefError(
+                        f"{folder} and {self.tiles} are on different mounts, and tiles move between them by renaming. "
+                        "Put the whole state folder on one."
+                    ) from None
+
+
+def _if_whole(path: Path, opened: Callable[[Path], Database]) -> Database | None:
+    """Return the database, open, or None if it is damaged. One that merely cannot be used just now is an error."""
+    try:
+        with ExitStack() as stack:
+            database = stack.enter_context(closing(opened(path)))
+            if database.execute("PRAGMA integrity_check(1)").fetchall() == [("ok",)]:
+                stack.pop_all()
+                return database
+    except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+        if is_disk_full(error) or getattr(error, "sqlite_errorcode", 0) & 0xFF in _NOT_DAMAGE:
+            raise
+    return None
 
 
 def is_disk_full(error: BaseException) -> bool:

@@ -6,7 +6,7 @@ A row is written before its file is moved, so the next start can finish any move
 import os
 import sqlite3
 from collections.abc import Collection, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -15,15 +15,20 @@ from satbrief.daemon.ports import Arrival, Camera
 from satbrief.daemon.quarantine import Quarantine
 from satbrief.daemon.state import StateFolder
 from satbrief.database import Database
-from satbrief.files import remove
+from satbrief.errors import SatbriefError
+from satbrief.files import printable, remove
+from satbrief.imagery.sidecar import read_sidecar, sidecar_of
 from satbrief.settings import StorageSettings
 
 Fate = Literal["processed", "rejected", "shed"]
 
-_COLUMNS = "id, name, size, sidecar, problem, may_grow, accepted_s, brief"
+_COLUMNS = "id, name, size, sidecar, problem, accepted_s, brief"
 _BLOCK_BYTES = 4096
 _MAX_NAME_BYTES = 230
-_RELIEF_TILES = 64
+_SPARE_BYTES = 4 << 20
+"""Kept tiles are deleted this far past their quota, so that most tiles need no second commit."""
+_NEWEST = 64
+_READ_AHEAD = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,10 +38,13 @@ class Tile:
     size: int
     sidecar: bytes | None
     problem: str
-    may_grow: bool
     accepted_s: float
     brief: bytes | None
-    path: Path
+    folder: Path
+
+    @property
+    def path(self) -> Path:
+        return self.folder / _stored_name(self.id, os.fsencode(self.name))
 
 
 class TileStore:
@@ -49,35 +57,41 @@ class TileStore:
         self._limits = limits
         self._quarantine = Quarantine(state.quarantine, int(limits.quarantine_mb * 1e6))
         self._unmoved: list[tuple[Path, Path]] = []
+        self._front: dict[int, Tile] = {}
+        """The oldest queued tiles, read ahead."""
 
     def recover(self, trust_rows: bool) -> int:
         """Match files to rows after a stop of any kind. Return how many files went back to the camera's folder.
 
         A file without a row is finished with, unless rows may have been lost. Then it is captured again.
         """
-        files = set(self._folder.iterdir())
-        for tile in self._select("stage = 'queued'"):
-            if tile.path not in files and os.path.lexists(self._camera.folder / tile.name):
-                self._unmoved.append((self._camera.folder / tile.name, tile.path))
+        strays = set(os.listdir(self._folder))
+        for tile, name, queued in self._db.execute("SELECT id, name, stage = 'queued' FROM tiles").fetchall():
+            if (stored := _stored_name(tile, name)) in strays:
+                strays.remove(stored)
+            elif queued:
+                self._resume_move(*self._select("id = ?", tile))
         self._move_in()
-        strays = files - {tile.path for tile in self._select("1")}
         for stray in strays:
             if trust_rows:
-                remove(stray)
+                remove(self._folder / stray)
             else:
-                original = self._camera.folder / stray.name.partition("-")[2]
-                stray.rename(self._camera.folder / stray.name if os.path.lexists(original) else original)
+                original = self._camera.folder / stray.partition("-")[2]
+                (self._folder / stray).rename(self._camera.folder / stray if os.path.lexists(original) else original)
         return 0 if trust_rows else len(strays)
 
     def recount(self) -> None:
         """After a salvage, within a transaction: make the totals agree with the rows that are left."""
-        queued, kept = self._select("stage = 'queued'"), self._select("stage = 'kept'")
+        query = "SELECT count(*), ifnull(sum(size), 0) FROM tiles WHERE stage = ?"
+        (queued, queued_bytes), (kept, kept_bytes) = (
+            self._db.execute(query, (stage,)).fetchone() for stage in ("queued", "kept")
+        )
         finished = sum(self._db.total(f"tiles/{fate}") for fate in ("processed", "rejected", "shed"))
         for name, value in {
-            "queue_tiles": len(queued),
-            "queue_bytes": sum(tile.size for tile in queued),
-            "recent_bytes": sum(tile.size + _BLOCK_BYTES for tile in kept),
-            "captured": finished + len(queued),
+            "queue_tiles": queued,
+            "queue_bytes": queued_bytes,
+            "recent_bytes": kept_bytes + kept * _BLOCK_BYTES,
+            "captured": finished + queued,
         }.items():
             self._db.add(name, value - self._db.total(name))
 
@@ -87,13 +101,13 @@ class TileStore:
             for each in arrivals:
                 tile, name = self._db.add("last_id/brief"), os.fsencode(each.path.name)
                 self._db.execute(
-                    "INSERT INTO tiles VALUES (?, ?, ?, ?, ?, ?, ?, 'queued', NULL, NULL)",
-                    (tile, name, each.size, each.sidecar, each.problem, each.may_grow, age_s),
+                    "INSERT INTO tiles VALUES (?, ?, ?, ?, ?, ?, 'queued', NULL, NULL)",
+                    (tile, name, each.size, each.sidecar, printable(each.problem), age_s),
                 )
-                self._db.add("captured")
-                self._db.add("queue_tiles")
-                self._db.add("queue_bytes", each.size)
-                moves.append((each.path, self._path(tile, name)))
+                moves.append((each.path, self._folder / _stored_name(tile, name)))
+            self._db.add("captured", len(arrivals))
+            self._db.add("queue_tiles", len(arrivals))
+            self._db.add("queue_bytes", sum(each.size for each in arrivals))
         self._unmoved += moves
         self._move_in()
 
@@ -103,18 +117,24 @@ class TileStore:
         self._quarantine.return_grown(self._camera.folder)
 
     def set_aside(self, stray: Arrival) -> None:
-        if stray.path.is_dir():
-            return
         with self._db.transaction():
             key = f"stray-{self._db.add('strays')}"
-        self._quarantine.add(key, stray.path, stray.path.name, None, stray.problem, None)
+        if not stray.path.is_dir():  # Only one that cannot be moved is a stray.
+            self._quarantine.add(key, stray.path, stray.path.name, None, stray.problem, None)
 
     def oldest(self, but: Collection[int] = ()) -> Tile | None:
-        if self._unmoved:
-            return None
-        query = "SELECT id FROM tiles WHERE stage = 'queued' ORDER BY id LIMIT ?"
-        free = [tile for (tile,) in self._db.execute(query, (len(but) + 1,)) if tile not in but]
-        return self._select("id = ?", free[0])[0] if free else None
+        """Return the first queued tile that is not among `but`, and whose file has been moved in."""
+        if all(tile in but for tile in self._front):
+            tiles = self._select("stage = 'queued' ORDER BY id LIMIT ?", len(but) + _READ_AHEAD)
+            unmoved = {target for _, target in self._unmoved}
+            self._front = {tile.id: tile for tile in tiles if not (unmoved and tile.path in unmoved)}
+        return next((tile for tile in self._front.values() if tile.id not in but), None)
+
+    def next_to_shed(self, but: Collection[int]) -> Tile | None:
+        """The oldest goes, unless a newcomer is over the quota by itself. Shedding all the rest would not save it."""
+        newest = f"SELECT id FROM tiles WHERE stage = 'queued' ORDER BY id DESC LIMIT {_NEWEST}"
+        giants = self._select(f"id IN ({newest}) AND size > ?", self._limits.queue_mb * 1e6)
+        return self.oldest(but) if not giants else next((tile for tile in giants if tile.id not in but), None)
 
     def kept(self, tile: int) -> Tile | None:
         return next(iter(self._select("id = ? AND stage = 'kept'", tile)), None)
@@ -139,6 +159,7 @@ class TileStore:
             "UPDATE tiles SET stage = ?, problem = ?, brief = ?, picture_rank = ? WHERE id = ?",
             (stage, reason, *(pictures or (None, None)), tile.id),
         )
+        self._front.clear()  # Read again after the commit, or after the rollback.
         self._db.add(f"tiles/{fate}")
         self._db.add("queue_tiles", -1)
         self._db.add("queue_bytes", -tile.size)
@@ -146,27 +167,28 @@ class TileStore:
             self._db.add("recent_bytes", tile.size + _BLOCK_BYTES)
 
     def tidy(self) -> None:
-        """Move rejected files to the quarantine, and delete shed ones and kept ones over the quota."""
-        gone = self._select("stage IN ('rejected', 'shed')")
-        for tile in self._select("stage = 'rejected'") if gone else ():
-            watch_size = tile.size if tile.may_grow else None
-            self._quarantine.add(str(tile.id), tile.path, tile.name, tile.sidecar, tile.problem, watch_size)
-        excess_bytes = self._db.total("recent_bytes") - self._limits.recent_mb * 1e6
-        # A tenth at a time, so that most tiles need no second commit.
-        self._forget(gone + self._oldest_kept(excess_bytes + self._limits.recent_mb * 1e5 if excess_bytes > 0 else 0))
+        """Delete shed files and kept ones over the quota, then move rejected ones to the quarantine."""
+        quota_bytes = self._limits.recent_mb * 1e6
+        excess_bytes = self._db.total("recent_bytes") - quota_bytes
+        surplus = self._oldest_kept(excess_bytes + min(quota_bytes / 10, _SPARE_BYTES)) if excess_bytes > 0 else []
+        self._forget(self._select("stage = 'shed'") + surplus)
+        rejected = self._select("stage = 'rejected'")
+        for tile in rejected:
+            self._quarantine.add(str(tile.id), tile.path, tile.name, tile.sidecar, tile.problem, tile.size)
+        self._forget(rejected)
 
-    def make_room(self) -> None:
+    def make_room(self, wanted_bytes: int) -> None:
         """On a full disk, give up kept tiles. Their briefs are safe."""
         with suppress(sqlite3.OperationalError):  # The files go first, so this helps even if the rows cannot.
-            self._forget(self._select("stage = 'kept' ORDER BY id LIMIT ?", _RELIEF_TILES))
+            self._forget(self._oldest_kept(wanted_bytes))
 
     def _oldest_kept(self, total_bytes: float) -> list[Tile]:
-        chosen: list[Tile] = []
-        while total_bytes > 0:
-            tiles = self._select("stage = 'kept' AND id > ? ORDER BY id LIMIT 1", chosen[-1].id if chosen else 0)
-            chosen += tiles
-            total_bytes = total_bytes - tiles[0].size - _BLOCK_BYTES if tiles else 0
-        return chosen
+        last = 0
+        with closing(self._db.execute("SELECT id, size FROM tiles WHERE stage = 'kept' ORDER BY id")) as rows:
+            for last, size in rows:  # noqa: B007
+                if (total_bytes := total_bytes - size - _BLOCK_BYTES) <= 0:
+                    break
+        return self._select("stage = 'kept' AND id <= ?", last)
 
     def _forget(self, tiles: list[Tile]) -> None:
         if not tiles:
@@ -185,23 +207,21 @@ class TileStore:
             self._camera.hand_over([move for move in self._unmoved if not os.path.lexists(move[1])])
             self._unmoved = []
 
-    def _path(self, tile: int, name: bytes) -> Path:
-        return self._folder / f"{tile}-{os.fsdecode(name[-_MAX_NAME_BYTES:])}"
+    def _resume_move(self, tile: Tile) -> None:
+        if os.path.lexists(source := self._camera.folder / tile.name):
+            self._unmoved.append((source, tile.path))
+            with suppress(OSError, SatbriefError):
+                if (sidecar := sidecar_of(source)) and read_sidecar(sidecar) == tile.sidecar:
+                    sidecar.unlink()
 
     def _select(self, condition: str, *values: object) -> list[Tile]:
+        rows = self._db.execute(f"SELECT {_COLUMNS} FROM tiles WHERE {condition}", values)
         return [
-            Tile(
-                tile,
-                os.fsdecode(name),
-                size,
-                sidecar,
-                problem,
-                bool(may_grow),
-                accepted_s,
-                brief,
-                self._path(tile, name),
-            )
-            for tile, name, size, sidecar, problem, may_grow, accepted_s, brief in self._db.execute(
-                f"SELECT {_COLUMNS} FROM tiles WHERE {condition}", values
-            )
+            Tile(tile, os.fsdecode(name), size, sidecar, problem, accepted_s, brief, self._folder)
+            for tile, name, size, sidecar, problem, accepted_s, brief in rows
         ]
+
+
+def _stored_name(tile: int, name: bytes) -> str:
+    """GDAL opens only paths that are valid UTF-8."""
+    return f"{tile}-{name[-_MAX_NAME_BYTES:].decode(errors='ignore')}"

@@ -79,16 +79,19 @@ class Workbench:
         for model in live.values():
             model.weights.verify()
             report.tensors += len(model.weights.tensors)
+            report.known_answers += 1
             report.known_answer_right &= model.answers_rightly()
         for digest in job.stored:
             copies = GoldenCopies(self._golden, digest)
             report.stored_copies += len(copies.paths)
+            damaged = copies.paths
             try:
-                report.damaged_copies += copies.mend(
-                    copies.recover(live[digest].weights.snapshot() if digest in live else b"")
-                )
+                packed = copies.recover(live[digest].weights.snapshot() if digest in live else b"")
+                if damaged := copies.damaged(packed):
+                    report.mended_copies += copies.mend(packed)
             except (UnrepairableError, OSError) as error:
                 report.warnings.append(f"The stored copies of model {digest} could not be mended: {error}")
+            report.damaged_copies += len(damaged)
         return report
 
 

@@ -19,6 +19,8 @@ from satbrief.daemon.ports import WorkerLostError
 
 # Without these, glibc hands each tile's large buffers back to the kernel and faults them in again.
 _ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(4 << 20), "MALLOC_TRIM_THRESHOLD_": str(16 << 20)}
+# numpy's own pool of threads would only spin beside the lanes.
+_ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
 
 
 class WorkerProcess:
@@ -42,9 +44,11 @@ class WorkerProcess:
                 stdout=None,
                 stderr=None,
                 pass_fds=theirs,
-                env=_ALLOCATOR | os.environ,
+                env=_ALLOCATOR | _ONE_THREAD | os.environ,
             )
         except OSError as error:
+            for near, _ in pairs:
+                near.close()
             raise WorkerLostError(f"it could not be started: {error}") from None
         finally:
             for _, far in pairs:

@@ -3,6 +3,9 @@
 The manifest lies inside those blocks, so it is protected as the weights are.
 """
 
+import itertools
+import os
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +19,7 @@ from satbrief.files import write_atomically
 
 _BLOCK_BYTES = 1024
 _STORED_BYTES = _BLOCK_BYTES + 4
+_MAX_DISPUTED_BYTES = 10
 
 
 class UnrepairableError(SatbriefError):
@@ -51,21 +55,27 @@ class GoldenCopies:
             raise UnrepairableError(f"Model {self.digest} is damaged in the same place in every copy.")
         return packed
 
+    def damaged(self, packed: bytes) -> list[Path]:
+        """Return the copies that differ from a packed bundle, as read from the disk and not from the page cache."""
+        stored = _with_crcs(packed)
+        return [path for path in self.paths if _read(path, cached=False) != stored]
+
     def mend(self, packed: bytes) -> int:
-        """Rewrite each copy that differs from a packed bundle that is known to be whole. Return how many did."""
-        stored = b"".join(
-            block + _crc(block)
-            for block in (packed[start : start + _BLOCK_BYTES] for start in range(0, len(packed), _BLOCK_BYTES))
-        )
-        damaged = [path for path in self.paths if _read(path) != stored]
+        """Rewrite each copy that differs from a packed bundle. Return how many did."""
+        if digest_of(packed) != self.digest:  # It may have lain in memory for months.
+            raise UnrepairableError(f"The copy of model {self.digest} that was to mend the others is damaged too.")
+        damaged = self.damaged(packed)
         for path in damaged:
-            write_atomically(path, stored)
+            write_atomically(path, _with_crcs(packed))
         return len(damaged)
 
 
-def _read(path: Path) -> bytes:
-    with suppress(OSError):  # A copy that is missing or unreadable is just a damaged copy.
-        return path.read_bytes()
+def _read(path: Path, cached: bool = True) -> bytes:
+    # A copy that is missing or unreadable is just a damaged copy.
+    with suppress(OSError), path.open("rb", buffering=0) as file:
+        if not cached:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        return file.read()
     return b""
 
 
@@ -73,24 +83,44 @@ def _crc(block: bytes) -> bytes:
     return crc32(block).to_bytes(4, "little")
 
 
-def _blocks(stored: bytes) -> list[bytes]:
-    return [stored[start : start + _STORED_BYTES] for start in range(0, len(stored), _STORED_BYTES)]
+def _cut(content: bytes, size: int) -> list[bytes]:
+    return [content[start : start + size] for start in range(0, len(content), size)]
+
+
+def _with_crcs(packed: bytes) -> bytes:
+    return b"".join(block + _crc(block) for block in _cut(packed, _BLOCK_BYTES))
 
 
 def _without_crcs(stored: bytes) -> bytes:
-    return b"".join(block[:-4] for block in _blocks(stored))
+    full = len(stored) // _STORED_BYTES
+    blocks = np.frombuffer(stored, np.uint8, full * _STORED_BYTES).reshape(full, _STORED_BYTES)
+    return blocks[:, :_BLOCK_BYTES].tobytes() + stored[full * _STORED_BYTES : -4]
 
 
 def _pieced_together(copies: list[bytes], live: bytes) -> bytes:
-    stored = [_blocks(copy) for copy in copies]
     pieces = []
-    for index in range(max(map(len, stored))):
-        blocks = [copy[index] for copy in stored if index < len(copy)]
-        candidates = [block[:-4] for block in blocks] + [live[index * _BLOCK_BYTES : (index + 1) * _BLOCK_BYTES]]
-        crcs = {block[-4:] for block in blocks}
-        if len(candidates) == 3 and len(set(map(len, candidates))) == 1:
-            # With the same block damaged in all three, a vote still gets each bit that two have right.
-            a, b, c = (np.frombuffer(candidate, np.uint8) for candidate in candidates)
-            candidates.append((a & b | a & c | b & c).tobytes())
-        pieces.append(next((each for each in candidates if each and _crc(each) in crcs), candidates[-1]))
+    for *stored, in_memory in itertools.zip_longest(
+        *(_cut(copy, _STORED_BYTES) for copy in copies), _cut(live, _BLOCK_BYTES), fillvalue=b""
+    ):
+        crcs = {block[-4:] for block in stored}
+        versions = [each for each in (*(block[:-4] for block in stored), in_memory) if each]
+        # If no guess has a stored CRC, the CRCs may be what is damaged. The digest has the last word.
+        pieces.append(next((each for each in _guesses(versions) if _crc(each) in crcs), b"".join(versions[-1:])))
+        if len(pieces[-1]) < _BLOCK_BYTES:
+            break
     return b"".join(pieces)
+
+
+def _guesses(versions: list[bytes]) -> Iterator[bytes]:
+    """Yield what a block might be: each version, and then mixtures, for when all are damaged in different places."""
+    yield from versions
+    if len(set(map(len, versions))) != 1 or len(versions) < 2:
+        return
+    a, b, *third = (np.frombuffer(version, np.uint8) for version in versions)
+    for c in third:
+        yield (a & b | a & c | b & c).tobytes()
+    if len(disputed := np.flatnonzero(a != b)) <= _MAX_DISPUTED_BYTES:
+        mixture = a.copy()
+        for choice in itertools.product(*zip(a[disputed], b[disputed], strict=True)):
+            mixture[disputed] = choice
+            yield mixture.tobytes()

@@ -24,6 +24,7 @@ class LiveWeights:
 
     def __init__(self, bundle: Bundle, recover: Callable[[bytes], bytes]) -> None:
         self._layout = bundle.manifest.tensors
+        self._spans = np.array([[each.offset for each in self._layout], [each.span.stop for each in self._layout]])
         self._buffer = np.frombuffer(bundle.packed, np.uint8).copy()
         self._crc = crc32(bundle.packed)
         self._recover = recover
@@ -91,11 +92,12 @@ class LiveWeights:
         return len(places)
 
     def _repair(self) -> None:
-        damaged = self.snapshot()
-        packed = self._recover(damaged)
+        packed = self._recover(self.snapshot())
         whole = np.frombuffer(packed, np.uint8)
+        wrong = np.flatnonzero(self._buffer != whole)
+        starts, stops = np.searchsorted(wrong, self._spans)
         self._repairs += 1
-        self._repaired_bits += int(np.bitwise_count(self._buffer ^ whole).sum())
-        self._repaired_tensors += [each.name for each in self._layout if crc32(damaged[each.span]) != each.crc32]
-        self._buffer[:] = whole
+        self._repaired_bits += int(np.bitwise_count(self._buffer[wrong] ^ whole[wrong]).sum())
+        self._repaired_tensors += [self._layout[index].name for index in np.flatnonzero(stops > starts)]
+        self._buffer[wrong] = whole[wrong]
         self._crc = crc32(packed)  # The flip may have been in the expected value itself.
