@@ -15,6 +15,7 @@ _COMMANDS = {
     "ctl": "Command a running daemon.",
     "passes": "List a satellite's passes over a station.",
     "replay": "Run the daemon through a scenario on a virtual clock.",
+    "sweep": "Replay a scenario over a grid of settings, seeds or satellites.",
     "ground": "Receive, decode and export briefs, and send commands.",
     "model": "Train, quantise, score and inspect models.",
     "study": "Take a measurement of a model or of imagery.",

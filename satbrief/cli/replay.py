@@ -15,12 +15,13 @@ from satbrief.daemon.systemd import log_to_stderr
 from satbrief.errors import UsageError
 from satbrief.ground.contents import iso_time
 from satbrief.replay import run
+from satbrief.replay.delays import ALL
 from satbrief.replay.fuzz import fuzzed
 from satbrief.replay.memory import Memory
 from satbrief.replay.record import Sample
-from satbrief.replay.report import duration_text, size_text
 from satbrief.replay.scenario import Scenario, load_scenario
 from satbrief.replay.summary import Summary
+from satbrief.replay.words import counted, duration_text, size_text
 from satbrief.settings import Address, chosen_sensor
 
 _PROGRESS_EVERY_S = 3
@@ -139,16 +140,16 @@ def _report_breaches(summary: Summary, options: str = "") -> bool:
 
 
 def _print_summary(summary: Summary, out: Path) -> None:
-    sizes, delay = summary["bytes"], summary["delay_s"].get("all briefs")
+    sizes, delay = summary["bytes"], summary["delay_s"][ALL]
     click.echo(f"{printable(summary['title'])} (camera: {summary['camera']}; link: simulated)")
+    delays = [duration_text(delay[key]) for key in ("median", "p95") if delay["count"]]
     rows = [
-        ("flown", f"{duration_text(summary['hours'] * 3600)}, with {len(summary['windows'])} windows"),
+        ("flown", f"{duration_text(summary['hours'] * 3600)}, with {counted(len(summary['windows']), 'window')}"),
         ("tiles", ", ".join(f"{count:,} {name}" for name, count in summary["tiles"].items())),
+        ("briefs", "{delivered:,} delivered, {on_board:,} on board, {evicted:,} evicted".format(**summary["briefs"])),
+        *([("fires", f"{counted(summary['fire_alerts'], 'alert')} delivered")] if summary["fire_alerts"] else []),
         ("detections", "{found:,} found, {delivered:,} delivered".format(**summary["detections"])),
-        (
-            "delay",
-            f"median {duration_text(delay['median'])}, 95th percentile {duration_text(delay['p95'])}" if delay else "-",
-        ),
+        ("delay", "median {}, 95th percentile {}".format(*delays) if delays else "-"),
         (
             "bytes",
             f"{size_text(sizes['briefs'])} of briefs, {size_text(sizes['chips'])} of pictures, "

@@ -66,7 +66,7 @@ class ReplayCamera:
     def hand_over(self, moves: Sequence[tuple[Path, Path]]) -> None:
         for source, target in moves:
             _, capture = self._offered.pop(source)
-            capture.tiles.append(int(target.name.partition("-")[0]))
+            capture.tiles.append(tile_id(target))
             target.symlink_to(capture.path)
 
     def _next_in_s(self) -> float:
@@ -87,6 +87,10 @@ class ReplayCamera:
         # Only the name matters to the daemon. The folder keeps two shots of one image apart.
         offered = self.folder / str(len(self.captures)) / shot.source.path.name
         self._offered[offered] = Arrival(offered, recall(facts_of, path, self._sensor).size, sidecar), capture
+
+
+def tile_id(stored: Path) -> int:
+    return int(stored.name.partition("-")[0])
 
 
 def _sidecar(shot: Shot, facts: Facts, own: Sidecar, is_copy: bool) -> Sidecar:

@@ -17,11 +17,14 @@ from satbrief.daemon.health import Bell
 from satbrief.daemon.mission import Mission
 from satbrief.daemon.ports import Ports, Worker
 from satbrief.daemon.state import StateFolder
+from satbrief.detect.bundle import Bundle
+from satbrief.downlink.commands import UploadModel
 from satbrief.files import size_of
 from satbrief.ground.archive import Archive
+from satbrief.imagery.findings import Look
 from satbrief.orbit.elements import Elements
 from satbrief.replay import scenario as events
-from satbrief.replay.camera import ReplayCamera
+from satbrief.replay.camera import ReplayCamera, tile_id
 from satbrief.replay.captures import Plan
 from satbrief.replay.link import SimulatedLink
 from satbrief.replay.memory import Memory
@@ -56,6 +59,9 @@ class Flight:
         self.elements = elements
         self.start_s = self.end_s = start_s
         self.archive = archive
+        commands = (event.command for event in scenario.timeline if isinstance(event, events.Order))
+        uploads = [Bundle.unpack(each.bundle, "The upload") for each in commands if isinstance(each, UploadModel)]
+        self.bundles = {bundle.digest: bundle for bundle in (*mission.bundles, *uploads)}
         self.state = StateFolder(scratch / "state")
         self.plan = plan
         self.memory = memory
@@ -68,6 +74,8 @@ class Flight:
         self.last_readings: dict[str, float] = {}
         self.storage: list[StorageUse] = []
         self.upsets: list[tuple[float, int]] = []
+        self.looks: dict[int, Look] = {}
+        """By tile, whether or not its brief came down."""
         self.failures: list[str] = []
         """How the daemon crashed or stalled, which no fault should make it do."""
         self._worker: InlineWorker | None = None
@@ -140,8 +148,11 @@ class Flight:
                 group.cancel_scope.cancel()
 
     async def _run_daemon(self) -> None:
+        def saw(tile: Path, seen: Look) -> None:
+            self.looks[tile_id(tile)] = seen
+
         async def start_worker(lanes: int) -> Worker:
-            self._worker = InlineWorker(self.state.golden, self.scenario.board.tile_ms / 1000, self.memory)
+            self._worker = InlineWorker(self.state.golden, self.scenario.board.tile_ms / 1000, self.memory, saw)
             return self._worker
 
         threads = self.scenario.detect.threads or _DEFAULT_THREADS

@@ -1,108 +1,107 @@
 """A replay's report: one offline HTML page."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from satbrief.ground.contents import Contents
 from satbrief.ground.page import render, shared_values
-from satbrief.imagery.georeference import Floats
 from satbrief.orbit.track import ground_track
+from satbrief.replay import words
+from satbrief.replay.captures import target_areas
+from satbrief.replay.charts import Chart, chart, time_ticks
+from satbrief.replay.delays import ALL
 from satbrief.replay.flight import Flight
 from satbrief.replay.images import JPEG_QUALITY
+from satbrief.replay.radiation import ANOMALY_DEG
 from satbrief.replay.summary import Summary
 
+CHARTED = ("queued/brief", "queued/picture", "queue_tiles", "injected", "repaired")
+History = Sequence[tuple[float, dict[str, float]]]
+
 _TRACK_HOURS = 24
-_CHART_POINTS = 1000
-_COLOURS = ("#1565c0", "#d9480f")
+_MAX_ROWS = 200
+_FULL_USE = 0.9
 
 
-@dataclass(frozen=True, slots=True)
-class Line:
-    name: str
-    colour: str
-    path: str
-    """In a box 1000 wide and 100 high."""
-
-
-@dataclass(frozen=True, slots=True)
-class Chart:
-    top: float
-    lines: list[Line]
-
-
-def duration_text(seconds: float) -> str:
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
-
-
-def size_text(size: float) -> str:
-    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if size >= scale:
-            return f"{size / scale:,.1f} {unit}"
-    return f"{size:.0f} B"
-
-
-def write_report(
-    flight: Flight,
-    contents: Contents,
-    summary: Summary,
-    history: Sequence[tuple[float, dict[str, float]]],
-    target: Path,
-) -> None:
+def write_report(flight: Flight, contents: Contents, summary: Summary, history: History, target: Path) -> None:
     length_s = flight.end_s - flight.start_s
     places = np.array([(time_s - flight.start_s) / length_s for time_s, _ in history])
 
     def over_time(**keys: str) -> Chart:
-        return _chart(
-            places, {name: np.array([readings[key] for _, readings in history]) for name, key in keys.items()}
-        )
+        return chart(places, {name: np.array([readings[key] for _, readings in history]) for name, key in keys.items()})
 
-    shown_until_s = min(flight.end_s, flight.start_s + _TRACK_HOURS * 3600)
-    windows = dict.fromkeys(contact.window for contact in flight.radio.contacts)
-    spans_s = [(window.opens.timestamp(), window.closes.timestamp()) for window in windows]
-    render(
-        "report.html",
-        target,
-        "satbrief.replay",
-        summary=summary,
-        scenario=flight.scenario,
-        orbit=flight.elements,
-        stations=[] if flight.scenario.link.always_in_view else flight.mission.stations,
-        track=_track_path(flight, flight.start_s, shown_until_s),
-        track_hours=(shown_until_s - flight.start_s) / 3600,
-        contacts="".join(
-            _track_path(flight, *span_s)
-            for span_s in spans_s
-            if flight.start_s < span_s[1] and span_s[0] < shown_until_s
-        ),
-        window_places=[(opens_s - flight.start_s) / length_s * 1000 for opens_s, _ in spans_s],
-        backlog=over_time(briefs="queued/brief", pictures="queued/picture"),
-        queue=over_time(tiles="queue_tiles"),
-        upsets=over_time(injected="injected", repaired="repaired"),
-        duration=duration_text,
-        size=size_text,
-        jpeg_quality=JPEG_QUALITY,
-        **shared_values(contents),
-    )
+    windows = summary["windows"]
+    opens_s = np.array([datetime.fromisoformat(window["opens"]).timestamp() for window in windows]) - flight.start_s
+    closes_s = opens_s + [window["duration_s"] for window in windows]
+    values = {
+        "summary": summary,
+        "delay": summary["delay_s"][ALL],
+        "scenario": flight.scenario,
+        "orbit": flight.elements,
+        "words": words,
+        "jpeg_quality": JPEG_QUALITY,
+        "link_s": (closes_s.clip(0, length_s) - opens_s.clip(0, length_s)).sum(),
+        "longest_gap_s": (np.append(opens_s, length_s) - np.append(0, closes_s)).max(initial=0),
+        "full_windows": sum(window["use"] > _FULL_USE for window in windows),
+        "window_places": (opens_s / length_s).clip(0, 1).tolist(),
+        "by_station": _by_station(windows),
+        "timeline": sorted(flight.scenario.timeline, key=lambda event: event.at_h)[:_MAX_ROWS],
+        "ticks": time_ticks(length_s / 3600),
+        "waiting_briefs": over_time(briefs="queued/brief"),
+        "waiting_pictures": over_time(pictures="queued/picture"),
+        "waiting_tiles": over_time(tiles="queue_tiles"),
+        "upsets": over_time(injected="injected", repaired="repaired"),
+        "dropped": _dropped(summary),
+    }
+    render("report.html", target, "satbrief.replay", **shared_values(contents) | values | _map(flight, contents))
 
 
-def _chart(places: Floats, series: dict[str, Floats]) -> Chart:
-    top = max(float(values.max(initial=1)) for values in series.values())
-    starts = np.arange(0, len(places), len(places) // _CHART_POINTS + 1)
-    lines = []
-    for (name, values), colour in zip(series.items(), _COLOURS, strict=False):
-        peaks = np.maximum.reduceat(values, starts) if len(starts) else values
-        points = " ".join(f"{x:.1f} {y:.1f}" for x, y in zip(places[starts] * 1000, 98 - peaks / top * 94, strict=True))
-        lines.append(Line(name, colour, f"M{points}" if points else ""))
-    return Chart(top, lines)
+def _by_station(windows: list[dict[str, Any]]) -> list[tuple[str, int, float, int]]:
+    """Return each station's windows, their seconds and their bytes."""
+    rows = []
+    for station, count in Counter(window["station"] for window in windows).most_common():
+        own = [window for window in windows if window["station"] == station]
+        rows.append((station, count, sum(each["duration_s"] for each in own), sum(each["wire_bytes"] for each in own)))
+    return rows
+
+
+def _dropped(summary: Summary) -> list[tuple[int, str, str]]:
+    """Return a count, a noun and a reason for each way in which something was given up."""
+    tiles, briefs, pictures = summary["tiles"], summary["briefs"], summary["pictures"]
+    rows = [
+        (summary["shots_missed_without_power"], "shot", "never taken, for want of power"),
+        (tiles["shed"], "tile", "shed unseen from a full queue. See storage.queue_mb and queue_tiles"),
+        (tiles["rejected"], "tile", "rejected: unreadable, or the worker failed on it"),
+        (briefs["evicted"], "brief", "evicted from a full outbox, lowest priority first. See storage.outbox_mb"),
+        (pictures["evicted"], "picture", "evicted from a full outbox, before any brief"),
+        (pictures["tiles_skipped"], "tile", "deleted before any picture was made. See storage.recent_mb"),
+    ]
+    return [row for row in rows if row[0]]
+
+
+def _map(flight: Flight, contents: Contents) -> dict[str, Any]:
+    """Paths are in tenths of a degree."""
+    until_s = min(flight.end_s, flight.start_s + _TRACK_HOURS * 3600)
+    sending_s = [each.frame_times_s for each in flight.radio.contacts if each.frame_times_s and each.began_s < until_s]
+    rings = [ring for area in target_areas(flight.scenario.camera) for ring in area.rings]
+    return {
+        "stations": [] if flight.scenario.link.always_in_view else flight.mission.stations,
+        "track": _track_path(flight, flight.start_s, until_s),
+        "track_s": until_s - flight.start_s,
+        "contacts": "".join(_track_path(flight, times_s[0], times_s[-1]) for times_s in sending_s),
+        "targets": "".join("M" + "L".join(f"{x * 10:.0f} {-y * 10:.0f}" for x, y in ring) for ring in rings),
+        "anomaly": ANOMALY_DEG,
+        "burning": [alert.fires[0] for _, alert in contents.alerts() if alert.fires][:_MAX_ROWS],
+    }
 
 
 def _track_path(flight: Flight, from_s: float, to_s: float) -> str:
-    """Return an SVG path in tenths of a degree, broken where it crosses 180°."""
+    """The path is broken where it crosses 180°."""
     track = ground_track(flight.elements, np.linspace(from_s, to_s, int((to_s - from_s) / 20) + 2))
     known = np.isfinite(track.lat_deg)
     lat, lon = track.lat_deg[known], track.lon_deg[known]

@@ -20,7 +20,7 @@ from satbrief.detect.batch import load_model
 from satbrief.detect.bundle import Bundle
 from satbrief.detect.detector import look
 from satbrief.detect.model import Model
-from satbrief.downlink.commands import SetThreshold, UploadModel
+from satbrief.downlink.commands import SetThreshold
 from satbrief.errors import UsageError
 from satbrief.ground.archive import open_archive
 from satbrief.ground.contents import Contents
@@ -35,14 +35,13 @@ from satbrief.replay.invariants import Evidence, broken_invariants, tiles_on_boa
 from satbrief.replay.memory import Memory
 from satbrief.replay.openmetrics import MetricsLog
 from satbrief.replay.record import Sample
-from satbrief.replay.report import write_report
+from satbrief.replay.report import CHARTED, write_report
 from satbrief.replay.scenario import Order, Outage, Scenario
 from satbrief.replay.summary import Summary, summarise
 from satbrief.settings import Address, Sensor
 
 # Fixed, so that the same seed gives the same bytes on any day.
 _DEFAULT_START = datetime(2026, 6, 21, tzinfo=UTC)
-_CHARTED = ("queued/brief", "queued/picture", "queue_tiles", "injected", "repaired")
 
 logging.getLogger("satbrief").addHandler(logging.NullHandler())
 
@@ -70,7 +69,7 @@ def replay(
         progress(sample)
         if out:
             log.add(sample.time_s, sample.metrics())
-            history.append((sample.time_s, {key: sample.readings[key] for key in _CHARTED}))
+            history.append((sample.time_s, {key: sample.readings[key] for key in CHARTED}))
 
     with flown(scenario, out, imagery, live, sampled, memory) as (flight, evidence, contents):
         summary = summarise(flight, contents, broken_invariants(evidence))
@@ -148,8 +147,6 @@ def _checked_start(scenario: Scenario, mission: Mission) -> datetime:
 
 def _evidence(flight: Flight, contents: Contents, recording: Path) -> Evidence:
     commands = [event.command for event in flight.scenario.timeline if isinstance(event, Order)]
-    uploads = [Bundle.unpack(each.bundle, "The upload") for each in commands if isinstance(each, UploadModel)]
-    bundles = {bundle.digest: bundle for bundle in (*flight.mission.bundles, *uploads)}
     commanded = (each.confidence for each in commands if isinstance(each, SetThreshold))
     thresholds = dict.fromkeys(
         [flight.scenario.detect.threshold, *(None if each == "model" else each for each in commanded)]
@@ -157,7 +154,7 @@ def _evidence(flight: Flight, contents: Contents, recording: Path) -> Evidence:
     recall, sensor = flight.memory.recall, flight.scenario.sensor
 
     def clean_answers(path: Path, digest: str) -> Iterator[Detections]:
-        model = recall(_clean_model, bundles[digest].packed)
+        model = recall(_clean_model, flight.bundles[digest].packed)
         return (recall(_clean_answer, path, model, threshold, sensor) for threshold in thresholds)
 
     return Evidence(

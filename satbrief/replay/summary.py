@@ -1,17 +1,15 @@
 """A replay's results, as `summary.json` holds them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
-
-import numpy as np
 
 from satbrief.daemon.status import tile_counts
 from satbrief.downlink.frames import FRAME_BYTES
-from satbrief.downlink.priority import Policy
+from satbrief.downlink.outbox import kind_name
 from satbrief.ground.contents import Contents, iso_time
-from satbrief.ground.page import class_name
 from satbrief.proto import link_pb2 as wire
+from satbrief.replay.delays import delays
 from satbrief.replay.flight import Flight
 from satbrief.replay.images import sizes_as_pixels
 
@@ -23,7 +21,9 @@ def summarise(flight: Flight, contents: Contents, breaches: Mapping[str, str | N
     windows = _windows(flight)
     wire_bytes = sum(window["wire_bytes"] for window in windows)
     briefs, chips = tally(wire.BRIEF)[1], tally(wire.PICTURE)[1]
-    other = sum(tally(kind)[1] for kind in wire.Kind.values()) - briefs - chips
+    others = {kind_name(kind): size for kind in wire.Kind.values() if (size := tally(kind)[1])}
+    others = {name: size for name, size in others.items() if name not in ("brief", "picture")}
+    other = sum(others.values())
     idle = sum(contact.idle_frames for contact in flight.radio.contacts) * FRAME_BYTES
     return {
         "title": flight.scenario.title,
@@ -52,9 +52,9 @@ def summarise(flight: Flight, contents: Contents, breaches: Mapping[str, str | N
             "found": int(readings["detections"]),
             "delivered": sum(len(tile.brief.finding.detections) for tile in contents.tiles.values()),
         },
-        "fire_alerts": sum(alert.topic == "fire" for _, alert in contents.alerts()),
+        "fire_alerts": sum(bool(alert.fires) for _, alert in contents.alerts()),
         "cloud": _cover(contents),
-        "delay_s": _delays(flight, contents),
+        "delay_s": delays(flight, contents),
         "bytes": {
             "briefs": briefs,
             "chips": chips,
@@ -63,6 +63,7 @@ def summarise(flight: Flight, contents: Contents, breaches: Mapping[str, str | N
             "framing_padding_and_resends": wire_bytes - briefs - chips - other - idle,
             "wire": wire_bytes,
         },
+        "other_item_bytes": others,
         "as_pixels": _as_pixels(flight, contents),
         "frame_bytes": FRAME_BYTES,
         "windows": windows,
@@ -74,56 +75,25 @@ def summarise(flight: Flight, contents: Contents, breaches: Mapping[str, str | N
 
 
 def _windows(flight: Flight) -> list[dict[str, Any]]:
-    sent, idle = Counter[Any](), Counter[Any]()
+    """A board whose clock is wrong keeps its windows at the wrong times. `opens` is the true time."""
+    uses = defaultdict(list)
     for contact in flight.radio.contacts:
-        sent[contact.window] += contact.wire_bytes
-        idle[contact.window] += contact.idle_frames * FRAME_BYTES
-    return [
-        {
-            "station": window.station,
-            "opens": iso_time(window.opens.timestamp()),
-            "duration_s": window.duration_s,
-            "wire_bytes": wire_bytes,
-            "use": round((wire_bytes - idle[window]) * 8 / (flight.scenario.link.rate_bps * window.duration_s), 4),
-        }
-        for window, wire_bytes in sent.items()
-    ]
-
-
-def _delays(flight: Flight, contents: Contents) -> dict[str, dict[str, float]]:
-    """From capture to the ground, for what arrived. Priority is value per byte, under the scenario's settings."""
-    priorities = flight.scenario.priorities
-    policy = Policy(priorities.weights, flight.mission.areas, priorities.doubling_h)
-    captured_s = {tile: capture.shot.time_s for capture in flight.camera.captures for tile in capture.tiles}
-    ranked: list[tuple[float, float]] = []
-    by_class = defaultdict(list)
-    for tile in contents.tiles.values():
-        finding, delay_s = tile.brief.finding, (tile.item.received_s or 0) - captured_s.get(tile.item.id, 0)
-        ranked.append((-policy.values(finding, tile.model.classes)[0] / tile.item.wire_bytes, delay_s))
-        for label in set(finding.detections.labels.tolist()):
-            by_class[f"with {class_name(tile.model, label)}"].append(delay_s)
-    delays_s = [delay_s for _, delay_s in sorted(ranked, key=lambda pair: pair[0])]
-    quarter = len(delays_s) // 4
-    groups: dict[str, Sequence[float]] = {
-        "all briefs": delays_s,
-        "high priority": delays_s[:quarter],
-        "middle priority": delays_s[quarter : len(delays_s) - quarter],
-        "low priority": delays_s[len(delays_s) - quarter :],
-        **dict(sorted(by_class.items())),
-        "fire alerts": [
-            (item.received_s or 0) - captured_s.get(alert.tile, 0) for item, alert in contents.alerts() if alert.fires
-        ],
-        "pictures": [(item.received_s or 0) - captured_s.get(picture.tile, 0) for item, picture in contents.pictures()],
-    }
-    return {
-        name: {
-            "count": len(each),
-            "median": round(float(np.median(each)), 1),
-            "p95": round(float(np.percentile(each, 95)), 1),
-        }
-        for name, each in groups.items()
-        if each
-    }
+        uses[contact.window].append(contact)
+    windows = []
+    for window, contacts in uses.items():
+        wire_bytes = sum(contact.wire_bytes for contact in contacts)
+        useful_bytes = wire_bytes - sum(contact.idle_frames for contact in contacts) * FRAME_BYTES
+        on_time = contacts[0].clock_was_right
+        windows.append(
+            {
+                "station": window.station,
+                "opens": iso_time(window.opens.timestamp() if on_time else contacts[0].began_s),
+                "duration_s": window.duration_s,
+                "wire_bytes": wire_bytes,
+                "use": round(useful_bytes * 8 / (flight.scenario.link.rate_bps * window.duration_s), 4),
+            }
+        )
+    return windows
 
 
 def _as_pixels(flight: Flight, contents: Contents) -> dict[str, int]:

@@ -4,7 +4,7 @@ A thread or a process would time out falsely on the virtual clock.
 """
 
 import os
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from satbrief.daemon import jobs
 from satbrief.daemon.health import Bell
 from satbrief.daemon.ports import WorkerLostError
 from satbrief.daemon.workbench import Workbench
+from satbrief.imagery.findings import Look
 from satbrief.proto import link_pb2 as wire
 from satbrief.replay.images import Facts, facts_of
 from satbrief.replay.memory import Memory
@@ -28,11 +29,12 @@ _MAX_ANSWERS = 40_000
 class InlineWorker:
     """While the weights are whole, a job that has been done before gets the same answer from memory."""
 
-    def __init__(self, golden: Path, tile_s: float, memory: Memory) -> None:
+    def __init__(self, golden: Path, tile_s: float, memory: Memory, saw: Callable[[Path, Look], None]) -> None:
         self.alive = True
         self._bench = Workbench(golden, timer=lambda: 0)
         self._tile_s = tile_s
         self._memory = memory
+        self._saw = saw
         self._jobs: dict[int, tuple[jobs.Job[Any], int]] = {}
         """For each lane, its job and the pixels of a large scene that have not been announced yet."""
         self._hung = False
@@ -100,7 +102,9 @@ class InlineWorker:
         if done.error:
             return done
         finding = replace(done.value.finding, georeference=place) if place else done.value.finding
-        return replace(done, value=replace(done.value, finding=finding, stage_s={}))
+        seen = replace(done.value, finding=finding, stage_s={})
+        self._saw(job.path, seen)
+        return replace(done, value=seen)
 
     def _pictures(self, job: jobs.MakePictures) -> jobs.Done:
         found = job.detections
