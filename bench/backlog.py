@@ -15,7 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.daemon import rig
 from tests.running import SATBRIEF, running_daemon
 
-_POLL_S = 0.1
+_POLL_S = 0.25
 _DEADLINE_MS = 400
 _WARM_SHARE = 0.1
 
@@ -45,7 +45,7 @@ def daemon_run(scratch, folder, count, options):
             path.rename(daemon.inbox / path.name)
         began_s, done = time.perf_counter(), 0
         while done < count:
-            time.sleep(_POLL_S)
+            time.sleep(_POLL_S if done < count - 200 else _POLL_S / 10)
             done = daemon.status()["tiles"]["processed"]
             memory.append((done, sum(each.memory_info().rss for each in both) / 1e6))
         wall_s = time.perf_counter() - began_s
@@ -67,10 +67,14 @@ def _cpu_s(process):
 
 
 def _idle_share(processes, seconds):
+    def running_ns():  # Finer than the clock ticks of `cpu_times`.
+        threads = (path for each in processes for path in Path(f"/proc/{each.pid}/task").glob("*/schedstat"))
+        return sum(int(path.read_text().split()[0]) for path in threads)
+
     time.sleep(1)
-    before_s = sum(map(_cpu_s, processes))
+    before_ns = running_ns()
     time.sleep(seconds)
-    return (sum(map(_cpu_s, processes)) - before_s) / seconds
+    return (running_ns() - before_ns) / 1e9 / seconds
 
 
 def _p99_bound(metrics):

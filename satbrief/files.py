@@ -1,7 +1,9 @@
 """File operations that a power cut cannot leave half done, for files and folders alike."""
 
+import ctypes
 import os
 import shutil
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,11 +24,12 @@ def write_atomically(path: Path, content: bytes, mode: int = 0o644) -> None:
 
 def sync(path: Path) -> None:
     """Flush a file's bytes, or a folder's entries, to the disk."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    _with_descriptor(path, os.fsync)
+
+
+def sync_file_system(path: Path) -> None:
+    """Flush all that has been written to the disk that holds `path`. For many files it is far quicker than `sync`."""
+    _with_descriptor(path, ctypes.CDLL(None).syncfs)
 
 
 def remove(path: Path) -> None:
@@ -47,6 +50,14 @@ def size_of(path: Path) -> int:
 def printable(text: str) -> str:
     """Return text that holds file names as valid UTF-8 on one line. A name may be any bytes."""
     return text if text.isprintable() else "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def _with_descriptor(path: Path, call: Callable[[int], object]) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        call(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def _file_size(path: Path | str) -> int:

@@ -63,7 +63,11 @@ class Daemon:
         tasks: dict[str, Callable[[], Awaitable[None]]] = {
             "scrubber": self._scrubber.run,
             "intake": pipeline.take_in,
-            **{f"lane {lane}": partial(pipeline.look, lane) for lane in range(board.ports.threads)},
+            **{
+                f"lane {lane}.{place}": partial(pipeline.look, lane, place)
+                for place in range(board.ports.lane_depth)
+                for lane in range(board.ports.threads)
+            },
             "briefs": pipeline.commit,
             "ranking": briefing.rerank,
             "pictures": Illustrator(board, self._supervisor, self._models, lambda: self._transmitter.is_open).run,

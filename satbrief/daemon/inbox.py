@@ -8,7 +8,7 @@ import time
 from collections import deque
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from itertools import accumulate
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ import anyio
 
 from satbrief.daemon.ports import Arrival
 from satbrief.daemon.state import is_disk_full
-from satbrief.files import size_of, sync
+from satbrief.files import size_of, sync, sync_file_system
 from satbrief.imagery.formats import SUFFIXES, IncompleteError, check_whole
 from satbrief.imagery.scene import UnreadableError
 from satbrief.imagery.sidecar import SUFFIX, read_sidecar, sidecar_of
@@ -25,6 +25,8 @@ _POLL_S = 0.2
 _SETTLE_S = 0.2
 """How long a file must be untouched. Some writers go back to mend a header, and `cp *` brings a sidecar second."""
 _BATCH = 64
+_AT_A_STRETCH = 16
+_FLUSHED_SINGLY = 4
 _WRITTEN_IN_ORDER = (".jpg", ".jpeg", ".png")
 """These end with a marker. The others may be given their full size first and filled in afterwards."""
 
@@ -51,17 +53,19 @@ class Inbox:
         self._stuck: dict[str, _Look] = {}
         """What cannot be moved. It has been reported, and is passed over until it changes."""
         self._stems: set[str] = set()
+        self._settling = False
         self._sidecars: dict[str, tuple[Path, _Look]] = {}
         """The sidecar that was read for each file on offer."""
 
     async def arrivals(self, within_s: float) -> list[Arrival]:
         if not self._unseen:
-            await anyio.sleep(min(_POLL_S, within_s))
+            await anyio.sleep(min(_POLL_S / 4 if self._settling else _POLL_S, within_s))
             self._list()
-        await anyio.lowlevel.checkpoint()
         self._sidecars.clear()
         offered = []
-        for _ in range(min(_BATCH, len(self._unseen))):
+        for count in range(min(_BATCH, len(self._unseen))):
+            if count % _AT_A_STRETCH == 0:
+                await anyio.lowlevel.checkpoint()
             # Its writer may have renamed or replaced it since the listing.
             with suppress(FileNotFoundError, NotADirectoryError):
                 if arrival := self._examine(self.folder / self._unseen.popleft()):
@@ -82,8 +86,7 @@ class Inbox:
                     raise
                 with suppress(OSError):
                     self._stuck[source.name] = _look_at(source)
-        sync(self._destination)
-        sync(self.folder)
+        sync(self._destination)  # A rename reaches the disk whole, so this covers the inbox too.
 
     def _remove_sidecar(self, tile: Path) -> None:
         """Remove only the one that was read. Any other came late, or is the next tile's, and is dealt with as such."""
@@ -96,6 +99,7 @@ class Inbox:
         self.folder.mkdir(0o770, exist_ok=True)
         names = sorted(os.listdir(self.folder))
         self._unseen.extend(names)
+        self._settling = False
         self._waiting = {name: self._waiting[name] for name in self._waiting.keys() & names}
         self._stuck = {name: self._stuck[name] for name in self._stuck.keys() & names}
         tiles = [name for name in names if not name.endswith(SUFFIX)]
@@ -103,7 +107,10 @@ class Inbox:
 
     def _examine(self, path: Path) -> Arrival | None:
         look = _look_at(path)
-        if _is_fresh(look) or self._stuck.get(path.name) == look:
+        if _is_fresh(look):
+            self._settling = True
+            return None
+        if self._stuck.get(path.name) == look:
             return None
         is_folder = os.path.isdir(path)
         if is_folder and not os.access(path, os.R_OK | os.W_OK | os.X_OK):
@@ -191,7 +198,9 @@ def _is_being_written(path: Path) -> bool:
 
 def _flush(tiles: list[Path]) -> None:
     """A tile counts as accepted once its row is on the disk, so its pixels must be there first."""
-    for tile in tiles:
-        with suppress(OSError):
-            for file in _files_of(tile):
+    with suppress(OSError):  # A file that cannot be read gets a brief that says so.
+        if len(tiles) > _FLUSHED_SINGLY:
+            sync_file_system(tiles[0].parent)
+        else:
+            for file in chain.from_iterable(map(_files_of, tiles)):
                 sync(file)

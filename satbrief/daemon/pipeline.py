@@ -23,7 +23,9 @@ from satbrief.proto import link_pb2 as wire
 _CAMERA_WAIT_S = 600
 _GATHER_S = 0.05
 """Verdicts that come within this time share one commit."""
-_MAX_UNCOMMITTED = 64
+_GATHER_IN_BACKLOG_S = 0.15
+_MAX_UNCOMMITTED = 128
+_BACKLOG_A_LANE = 2
 _TIDY_AGAIN_S = 2
 _NOT_THE_TILE = (UnrepairableError, BundleError, NoWorkerError)
 
@@ -59,16 +61,19 @@ class Pipeline:
             if tiles := [each for each in arrivals if each.is_tile]:
                 board.tiles.accept(tiles, board.time.age_s())
 
-    async def look(self, lane: int) -> None:
+    async def look(self, lane: int, place: int) -> None:
+        """Any place but a lane's first is used only in a backlog. Otherwise a tile might wait while a lane is free."""
         board = self._board
+        spare_tiles = place * _BACKLOG_A_LANE * board.ports.threads
         while True:
             halted = board.controls.paused or board.safe_mode or len(self._verdicts) >= _MAX_UNCOMMITTED
-            if halted or not (tile := board.tiles.oldest(but=self._claimed)):
+            unclaimed = board.db.total("queue_tiles") - len(self._claimed)
+            if halted or unclaimed <= spare_tiles or not (tile := board.tiles.oldest(but=self._claimed)):
                 await board.health.rest(bell=board.work_bell)
                 continue
             self._claimed.add(tile.id)
             try:
-                verdict = await self._judge(lane, tile)
+                verdict = await self._judge(lane, place, tile)
             except BaseException as error:  # The tile keeps its place.
                 self._claimed.remove(tile.id)
                 if not isinstance(error, _NOT_THE_TILE):
@@ -91,7 +96,9 @@ class Pipeline:
                 await board.health.rest(_CAMERA_WAIT_S if tidied else _TIDY_AGAIN_S, self._verdict_bell)
             if not self._verdicts:
                 continue
-            await board.health.rest(_GATHER_S)
+            await board.health.rest(
+                _GATHER_IN_BACKLOG_S if board.db.total("queue_tiles") > _MAX_UNCOMMITTED else _GATHER_S
+            )
             self._briefing.commit(self._verdicts)
             committed, self._verdicts = self._verdicts, []
             self._claimed -= {verdict.tile.id for verdict in committed}
@@ -115,7 +122,7 @@ class Pipeline:
                 "shed", "The capture queue is full. Its oldest tiles are being shed, each with a brief that says so."
             )
 
-    async def _judge(self, lane: int, tile: Tile) -> Verdict:
+    async def _judge(self, lane: int, place: int, tile: Tile) -> Verdict:
         controls, supervisor, began_s = self._board.controls, self._supervisor, anyio.current_time()
         try:
             if tile.problem:
@@ -123,8 +130,9 @@ class Pipeline:
             corners = parse_sidecar(tile.sidecar).corners if tile.sidecar is not None else None
             job = LookAt(tile.path, controls.models, controls.threshold, corners, self._board.settings.sensor)
             try:
-                result = await supervisor.run(lane, job, supervisor.patience_s())
-                took_s = result.took_s
+                result = await supervisor.run(lane, job, supervisor.patience_s(), place=place)
+                # A busy daemon sees late that a job's turn has come, so the worker's own timing is the floor.
+                took_s = max(result.took_s, sum(result.value.stage_s.values()))
             except WorkerLostError:
                 result = await supervisor.run(lane, job, supervisor.patience_s(), alone=True)
                 took_s = anyio.current_time() - began_s

@@ -50,7 +50,7 @@ class WorkerLostError(Exception):
 
 
 class Worker(Protocol):
-    """Has numbered lanes, each for one job at a time. Both calls raise WorkerLostError once it is dead."""
+    """Has numbered lanes, each doing its jobs one at a time and in order. A dead one raises WorkerLostError."""
 
     @property
     def alive(self) -> bool: ...
@@ -73,3 +73,5 @@ class Ports:
     """Unix seconds, as the board believes them."""
     gauges: Callable[[], dict[str, float]]
     """Telemetry about the machine: disk and memory."""
+    lane_depth: int = 1
+    """How many jobs a lane of the worker can hold."""

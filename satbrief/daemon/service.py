@@ -24,7 +24,7 @@ from satbrief.daemon.mission import Mission
 from satbrief.daemon.ports import Ports, Radio, Worker
 from satbrief.daemon.state import StateFolder
 from satbrief.daemon.udp_radio import udp_radio
-from satbrief.daemon.worker_process import WorkerProcess
+from satbrief.daemon.worker_process import LANE_DEPTH, WorkerProcess
 from satbrief.detect.cores import allowed_cores
 from satbrief.errors import SatbriefError, UsageError
 from satbrief.imagery.sensors import bands_expected
@@ -137,7 +137,8 @@ class Service:
             return self._worker
 
         inbox = Inbox(state.inbox, state.tiles, settings.storage.incomplete_after_s, bands_expected(settings.sensor))
-        return Ports(inbox, radio, start_worker, settings.detect.threads or allowed_cores(), time.time, self._gauges)
+        threads = settings.detect.threads or allowed_cores()
+        return Ports(inbox, radio, start_worker, threads, time.time, self._gauges, LANE_DEPTH)
 
     def _metrics(self) -> list[Metric]:
         return self._daemon.metrics() if self._daemon else []

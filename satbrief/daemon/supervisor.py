@@ -1,6 +1,8 @@
 """Keeps a worker running, and replaces one that crashes or stops making progress."""
 
-from contextlib import AsyncExitStack
+import itertools
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -40,7 +42,11 @@ class Supervisor:
         self._starting = anyio.Lock(fast_acquire=True)
         self._clearing = anyio.Lock(fast_acquire=True)
         self.side_lane = board.ports.threads
-        self._lanes = [anyio.Lock(fast_acquire=True) for _ in range(self.side_lane + 1)]
+        self._places = [
+            [anyio.Lock(fast_acquire=True) for _ in range(board.ports.lane_depth)] for _ in range(self.side_lane + 1)
+        ]
+        self._turns = [anyio.Lock(fast_acquire=True) for _ in self._places]
+        """A lane's answers come in the order of its jobs, and these locks are granted in the order of asking."""
 
     def deadline_s(self, pixels: int) -> float:
         return self._board.settings.detect.deadline_ms / 1000 * max(1, pixels / STANDARD_TILE_PX)
@@ -48,21 +54,15 @@ class Supervisor:
     def patience_s(self, pixels: int = 0) -> float:
         return max(_MIN_PATIENCE_S, _DEADLINES_TO_A_HANG * self.deadline_s(pixels))
 
-    async def run(self, lane: int, job: Job[T], patience_s: float, *, alone: bool = False) -> Result[T]:
+    async def run(self, lane: int, job: Job[T], patience_s: float, *, place: int = 0, alone: bool = False) -> Result[T]:
         """Raises the job's own error, WorkerLostError or NoWorkerError.
 
-        `alone` holds the other lanes idle, so that a crash can only be this job's doing.
+        `place` is one of those that a lane has for jobs. `alone` holds all the others empty, so that a crash can only
+        be this job's doing.
         """
         with self._board.health.excused():
-            async with AsyncExitStack() as held:
-                if alone:
-                    await held.enter_async_context(self._clearing)
-                for lock in self._lanes if alone else [self._lanes[lane]]:
-                    await held.enter_async_context(lock)
-                worker = await self._running()
-                began_s = anyio.current_time()
-                done = await self._exchange(worker, lane, job, patience_s)
-        took_s = anyio.current_time() - began_s
+            async with self._all_places() if alone else self._places[lane][place]:
+                done, took_s = await self._exchange(await self._running(), lane, job, patience_s)
         if done.repaired_bits:
             self._board.count("repaired", done.repaired_bits)
             log.info("Repaired %d flipped bits in %d tensors.", done.repaired_bits, len(done.repaired_tensors))
@@ -82,7 +82,16 @@ class Supervisor:
         if self._worker:
             await self._worker.kill()
 
+    @asynccontextmanager
+    async def _all_places(self) -> AsyncIterator[None]:
+        async with self._clearing, AsyncExitStack() as held:
+            for lock in itertools.chain(*self._places):
+                await held.enter_async_context(lock)
+            yield
+
     async def _running(self) -> Worker:
+        if self._worker and self._worker.alive and not self._starting.locked():
+            return self._worker
         async with self._starting:
             if self._worker and not self._worker.alive:
                 await self.replace("crash", "it ended while idle")
@@ -90,7 +99,7 @@ class Supervisor:
                 if self._worker:
                     break
                 try:
-                    self._worker = await self._board.ports.start_worker(len(self._lanes))
+                    self._worker = await self._board.ports.start_worker(len(self._places))
                     # A model that does not load is reported by the job that needs it. Pictures need none.
                     await self._exchange(
                         self._worker, self.side_lane, LoadModels(self._board.controls.models), _START_S
@@ -101,17 +110,27 @@ class Supervisor:
             assert self._worker
             return self._worker
 
-    async def _exchange(self, worker: Worker, lane: int, job: Job[Any], patience_s: float) -> Done:
+    async def _exchange(self, worker: Worker, lane: int, job: Job[Any], patience_s: float) -> tuple[Done, float]:
+        """Return the answer, and the time from when the job's turn came."""
         try:
-            with anyio.fail_after(patience_s) as limit:
-                await worker.send(lane, job)
-                while isinstance(message := await worker.receive(lane), Step):
-                    patience_s = self.patience_s(message.pixels)
-                    limit.deadline = anyio.current_time() + patience_s
-                return message
-        except TimeoutError:
-            cause, error = "hang", WorkerLostError(f"it made no progress for {patience_s:.3g} s")
+            await worker.send(lane, job)
+            async with self._turns[lane]:
+                began_s = anyio.current_time()
+                with anyio.CancelScope(deadline=began_s + patience_s) as limit:
+                    while isinstance(message := await self._receive(worker, lane), Step):
+                        patience_s = self.patience_s(message.pixels)
+                        limit.deadline = anyio.current_time() + patience_s
+                    return message, anyio.current_time() - began_s
+                # The turn is held until the worker is gone, or the next job would take this one's late answer.
+                error = WorkerLostError(f"it made no progress for {patience_s:.3g} s")
+                await self.replace("hang", str(error), worker)
         except WorkerLostError as lost:
-            cause, error = "crash", lost
-        await self.replace(cause, str(error), worker)
+            error = lost
+            await self.replace("crash", str(error), worker)
         raise error
+
+    async def _receive(self, worker: Worker, lane: int) -> Step | Done:
+        message = await worker.receive(lane)
+        if worker is not self._worker:  # It was given up, so its answers are not to be trusted.
+            raise WorkerLostError("it was replaced")
+        return message

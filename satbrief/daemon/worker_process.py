@@ -1,18 +1,18 @@
 """The worker port, as a child process. A thread could not be killed, and its segfault would take the daemon too."""
 
+import asyncio
 import os
 import pickle
+import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import anyio
-from anyio.abc import Process, UNIXSocketStream
-from anyio.streams.buffered import BufferedByteStream
+from anyio.abc import Process
 
 from satbrief.daemon.jobs import Done, Job, Step
 from satbrief.daemon.ports import WorkerLostError
@@ -21,12 +21,18 @@ from satbrief.daemon.ports import WorkerLostError
 _ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(4 << 20), "MALLOC_TRIM_THRESHOLD_": str(16 << 20)}
 # numpy's own pool of threads would only spin beside the lanes.
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
+LANE_DEPTH = 2
+"""A lane's next job waits in its socket, so the worker stays busy while the daemon commits."""
+_REAP_S = 5
 
 
 class WorkerProcess:
-    """Messages are pickles with a 4-byte length, as `multiprocessing.connection` has them on the other side."""
+    """Messages are pickles with a 4-byte length, as `multiprocessing.connection` has them on the other side.
 
-    def __init__(self, process: Process, lanes: list[BufferedByteStream]) -> None:
+    The streams are asyncio's. anyio's register with the loop anew for each message, which costs several times as much.
+    """
+
+    def __init__(self, process: Process, lanes: list[tuple[asyncio.StreamReader, asyncio.StreamWriter]]) -> None:
         self._process = process
         self._lanes = lanes
         self.pid = process.pid
@@ -53,7 +59,7 @@ class WorkerProcess:
         finally:
             for _, far in pairs:
                 far.close()
-        return cls(process, [BufferedByteStream(await UNIXSocketStream.from_socket(near)) for near, _ in pairs])
+        return cls(process, [await asyncio.open_unix_connection(sock=near) for near, _ in pairs])
 
     @property
     def alive(self) -> bool:
@@ -61,28 +67,29 @@ class WorkerProcess:
 
     async def send(self, lane: int, job: Job[Any]) -> None:
         message = pickle.dumps(job)
-        with _talking():
-            await self._lanes[lane].send(len(message).to_bytes(4) + message)
+        if not (writer := self._lanes[lane][1]).is_closing():  # If it is, `receive` says so.
+            writer.write(len(message).to_bytes(4) + message)
 
     async def receive(self, lane: int) -> Step | Done:
-        with _talking():
-            length = int.from_bytes(await self._lanes[lane].receive_exactly(4))
-            message: Step | Done = pickle.loads(await self._lanes[lane].receive_exactly(length))
+        reader = self._lanes[lane][0]
+        try:
+            pickled = await reader.readexactly(int.from_bytes(await reader.readexactly(4)))
+        except (asyncio.IncompleteReadError, ConnectionError):
+            raise WorkerLostError(await self._how_it_ended()) from None
+        message: Step | Done = pickle.loads(pickled)
         return message
 
     async def kill(self) -> None:
         with suppress(ProcessLookupError):
             self._process.kill()
+        for _, writer in self._lanes:
+            writer.transport.abort()
         # A process that is stuck on a failing disk may never be reaped.
-        with anyio.move_on_after(5, shield=True):
+        with anyio.move_on_after(_REAP_S, shield=True):
             await self._process.wait()
-        for lane in self._lanes:
-            await anyio.aclose_forcefully(lane)
 
-
-@contextmanager
-def _talking() -> Iterator[None]:
-    try:
-        yield
-    except (anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.IncompleteRead, anyio.EndOfStream):
-        raise WorkerLostError("it crashed") from None
+    async def _how_it_ended(self) -> str:
+        with anyio.move_on_after(0.2):
+            status = await self._process.wait()
+            return f"it crashed ({signal.strsignal(-status) if status < 0 else f'exit status {status}'})"
+        return "it crashed"
