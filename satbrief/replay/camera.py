@@ -102,7 +102,7 @@ def _sidecar(shot: Shot, facts: Facts, own: Sidecar, is_copy: bool) -> Sidecar:
         corners = corners_under(shot, np.multiply(size, pixel_m))
     elif known and is_copy:
         corners = _corners(*known.locate(*(_CORNERS * size).T))
-    return Sidecar(
+    return Sidecar.model_construct(  # The daemon checks it.
         captured_at=datetime.fromtimestamp(shot.time_s, UTC),
         corners=corners,
         simulated=source.drawn is not None or own.simulated,

@@ -1,6 +1,7 @@
 """Runs the daemon, its surroundings and a scenario's timeline together."""
 
 import itertools
+import os
 import traceback
 from collections import Counter
 from collections.abc import Callable, Coroutine
@@ -133,7 +134,8 @@ class Flight:
         return not busy and not (self.archive.next_order() and not self.scenario.link.repeats)
 
     def _storage_use(self, daemon: Daemon) -> StorageUse:
-        sizes = [size_of(path) for path in self.state.tiles.iterdir()]
+        with os.scandir(self.state.tiles) as links:
+            sizes = [self.memory.recall(_size_at, os.readlink(link)) for link in links]
         (outbox_bytes,) = daemon.board.db.execute("SELECT total(length(data)) FROM outbox").fetchone()
         return StorageUse(sum(sizes), max(sizes, default=0), int(outbox_bytes))
 
@@ -225,6 +227,10 @@ class Flight:
         if name == "full-disk":
             self._set_disk()
         self._changed.ring()
+
+
+def _size_at(path: str) -> int:
+    return size_of(Path(path))
 
 
 def _described(error: BaseException) -> str:
