@@ -5,6 +5,11 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pydantic import ValidationError
 
+_IN_OUR_WORDS = {
+    "extra_forbidden": "unknown key",
+    "tuple_type": "it takes a list: [a, b], or [[double brackets]] for sections",
+}
+
 
 class SatbriefError(Exception):
     """An input or a check failed. Exit status 1."""
@@ -19,6 +24,6 @@ def problems_in(error: "ValidationError") -> list[str]:
     phrases = []
     for problem in error.errors():
         key = ".".join(map(str, problem["loc"]))
-        text = "unknown key" if problem["type"] == "extra_forbidden" else problem["msg"].removeprefix("Value error, ")
+        text = _IN_OUR_WORDS.get(problem["type"]) or problem["msg"].removeprefix("Value error, ")
         phrases.append(f"{key}: {text}" if key else text)
     return phrases

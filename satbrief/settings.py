@@ -1,6 +1,9 @@
 """The settings file. config/satbrief.toml explains each key."""
 
+import os
+import re
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
 
@@ -12,6 +15,7 @@ from pydantic import (
     Field,
     ValidationError,
     ValidationInfo,
+    field_validator,
     model_validator,
 )
 
@@ -32,13 +36,14 @@ def parse_address(text: object) -> Address:
     if isinstance(text, Address):
         return text
     host, _, port = str(text).rpartition(":")
-    if not (host and port.isdecimal() and int(port) < 65536):
-        raise ValueError(f"{text!r} is not HOST:PORT, such as 127.0.0.1:9464")
+    is_host = re.fullmatch(r"\[[\w:.%]+\]|([\w-]{1,63}\.)*[\w-]{1,63}\.?", host, re.ASCII)
+    if not (is_host and port.isdecimal() and int(port) < 65536):
+        raise ValueError(f"{text!r} is not HOST:PORT, such as 127.0.0.1:9464 or [::1]:9464")
     return Address(host.strip("[]"), int(port))
 
 
 def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
-    path = (info.context or Path()) / path.expanduser()
+    path = (info.context or Path()) / os.path.expanduser(path)
     if not path.exists():
         raise ValueError(f"{path} does not exist")
     return path
@@ -56,6 +61,13 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _true_is_not_one(cls, value: object, info: ValidationInfo) -> object:
+        if isinstance(value, bool) and cls.model_fields[info.field_name or ""].annotation not in (bool, bool | None):
+            raise ValueError("it does not take true or false")
+        return value
 
 
 class Sensor(Section):
@@ -83,7 +95,7 @@ class DetectSettings(Section):
     threshold: Threshold | None = None
     threads: int | None = Field(default=None, ge=1, le=64)
     deadline_ms: float = Field(default=400, ge=1, le=600_000)
-    worker_memory_mb: int = Field(default=1024, ge=256)
+    worker_memory_mb: int = Field(default=1024, ge=256, le=1_000_000)
 
 
 class IntegritySettings(Section):
@@ -165,6 +177,8 @@ class LinkSettings(Section):
     def _fits_its_kind(self) -> Self:
         if self.kind == "udp" and not self.send_to:
             raise ValueError('kind = "udp" needs send_to, the HOST:PORT of the radio or ground station')
+        if self.send_to and not self.send_to.port:
+            raise ValueError("send_to needs a port other than 0")
         if self.kind != "udp" and (self.send_to or self.listen or self.key_file):
             raise ValueError('send_to, listen and key_file need kind = "udp". Without it the link would be simulated')
         return self
@@ -195,8 +209,11 @@ class Settings(Section):
 S = TypeVar("S", bound=Section)
 
 
-def load_toml(kind: type[S], path: Path) -> S:
-    """Read a file of settings. Paths in it are relative to the file. The error lists everything that is wrong."""
+def load_toml(kind: type[S], path: Path, more_problems: Callable[[S], list[str]] | None = None) -> S:
+    """Read a file of settings. Paths in it are relative to the file. The error lists everything that is wrong.
+
+    If some sections are wrong, `more_problems` is asked about the rest, so that one run shows every error.
+    """
     try:
         if path.stat().st_size > _MAX_FILE_BYTES:
             raise UsageError(f"{path} is over the {_MAX_FILE_BYTES >> 20} MB limit for settings.")
@@ -205,7 +222,15 @@ def load_toml(kind: type[S], path: Path) -> S:
     except (OSError, UnicodeDecodeError, tomllib.TOMLDecodeError, RecursionError) as error:
         raise UsageError(f"{path} cannot be read as UTF-8 TOML: {error}") from None
     except ValidationError as error:
-        raise UsageError("\n  ".join([f"{path} has errors:", *problems_in(error)])) from None
+        problems = problems_in(error)
+        if more_problems:
+            wrong = {str(key) for problem in error.errors() for key in problem["loc"][:1]}
+            rest = kind.model_validate(
+                {key: value for key, value in content.items() if key not in wrong}, context=path.absolute().parent
+            )
+            # A problem that names a section left out may come from leaving it out.
+            problems += [each for each in more_problems(rest) if not wrong & set(re.findall(r"\w+", each))]
+        raise UsageError("\n  ".join([f"{path} has errors:", *problems])) from None
 
 
 def chosen_sensor(given: Sensor, profile_or_file: str | None, offset: float | None) -> Sensor:

@@ -1,7 +1,8 @@
 """Tables on stdout and progress on stderr."""
 
+import itertools
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 import click
@@ -29,3 +30,14 @@ def with_progress(items: Iterable[T], total: int) -> Iterable[T]:
     from rich.progress import track
 
     return track(items, "", total, console=Console(stderr=True), transient=True)
+
+
+def step_counter(total: int) -> Callable[[], None]:
+    """Return a function to call after each step of long work. It reports each twentieth."""
+    steps = itertools.count(1)
+
+    def stepped() -> None:
+        if (step := next(steps)) % max(total // 20, 1) == 0:
+            click.echo(f"step {step:,} of {total:,}", err=True)
+
+    return stepped

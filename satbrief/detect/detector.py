@@ -86,7 +86,7 @@ def _in_view(found: Detections, screened: Screened, window: Region) -> Detection
     if blank is None and cover is None:
         return found
     whole = Region(0, 0, window.width, window.height)
-    hidden = cover.cloud | cover.snow if cover else None
+    hidden = cover.opaque | cover.snow if cover else None
 
     def in_view(box: Region) -> bool:
         if blank is not None and cv2.mean(blank[box.slices])[0] > _MOSTLY * 255:

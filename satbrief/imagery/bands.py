@@ -13,7 +13,8 @@ _WORDS |= {"swir1": "B11", "swir16": "B11", "swir2": "B12", "swir22": "B12"}
 def band_named(text: str) -> str | None:
     """Return the band that `B2`, `b02`, `blue` or `B02_10m` stands for. Of several, the last counts."""
     # "Band 1" is what GIS tools call any first band, so it names nothing.
-    for word in reversed(re.split(r"[^a-z0-9]+", re.sub(r"swir[ _-]", "swir", text.lower()))):
+    joined = re.sub(r"(?<=swir)[ _-]|[ _-](?=edge)", "", text.lower())
+    for word in reversed(re.split(r"[^a-z0-9]+", joined)):
         if word in _WORDS:
             return _WORDS[word]
         if numbered := _NUMBERED.fullmatch(word):

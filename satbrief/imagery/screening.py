@@ -13,10 +13,17 @@ STEP = 2
 """Cover is tested on every second row and column. Sentinel-2's short-wave bands have no more detail than that."""
 BANDS = ("B2", "B3", "B4", "B8", "B11")
 """Without all of these, cloud cannot be told from snow or a white roof."""
+HAZE_MARGIN = 0.02
 
 Mask = NDArray[np.bool_]
 
-_CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+_SPECK = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+_CLOUD_REACH = np.ones((11, 11), np.uint8)
+_SURE_HAZE = 0.08
+_ENOUGH_CLEAR = 0.1
+_OPAQUE_NIR = 0.15
+_FLAME = 0.4
+"""Red hulls pass the ratio test too, but stay dimmer than this in B12."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -25,52 +32,60 @@ class Cover:
 
     valid: Mask
     cloud: Mask
+    opaque: Mask
+    """The part of the cloud that would hide a ship."""
     snow: Mask
     water: Mask
 
 
-def cover_of(pixels: Reflectance) -> Cover | None:
+def cover_of(pixels: Reflectance, haze_margin: float = HAZE_MARGIN) -> Cover | None:
     if not pixels.planes.keys() >= set(BANDS):
         return None
     cells = {band: np.ascontiguousarray(plane[::STEP, ::STEP]) for band, plane in pixels.planes.items()}
-    valid, snow = pixels.blank[::STEP, ::STEP] == 0, is_snow(cells)
-    cloud = is_cloud(cells) & valid & ~snow
-    return Cover(valid, cloud, snow, is_water(cells) & valid & ~cloud & ~snow)
+    blue, green, _, nir, swir = (cells[band] for band in BANDS)
+    valid = pixels.blank[::STEP, ::STEP] == 0
+    icy = _index_over(green, swir, 0.42) & (nir > 0.11)
+    snow = icy & (green > 0.2)  # Muddy water looks icy too, but is darker.
+    cloud = _cloud(cells, valid & ~icy, haze_margin)
+    wet = blue + 2.5 * green > 1.5 * (nir + swir) + 0.25 * cells.get("B12", 0)
+    return Cover(valid, cloud, cloud & (nir > _OPAQUE_NIR), snow, wet & (nir < 0.2) & valid & ~cloud & ~snow)
 
 
-def is_snow(cells: Mapping[str, Plane]) -> Mask:
-    green, nir, swir = cells["B3"], cells["B8"], cells["B11"]
-    return _index_over(green, swir, 0.42) & (nir > 0.11) & (green > 0.1)
-
-
-def is_water(cells: Mapping[str, Plane]) -> Mask:
-    return (cells["B3"] >= cells["B11"]) & (cells["B8"] <= 0.11)
-
-
-def is_cloud(cells: Mapping[str, Plane]) -> Mask:
+def _cloud(cells: Mapping[str, Plane], ground: Mask, haze_margin: float) -> Mask:
+    """Find sure cloud by fixed tests. Its edge is wherever the haze falls to that of this scene's own clear ground."""
     blue, green, red, nir, swir = (cells[band] for band in BANDS)
+    haze = blue - 0.5 * red
+    possible = ground & (cells.get("B12", swir) > 0.03)
+    sure = possible & (haze > _SURE_HAZE) & (nir > 0.75 * swir) & ~_index_over(nir, red, 0.8)
+    if not sure.any():
+        return sure
     mean = (blue + green + red) / 3
-    white = np.abs(blue - mean) + np.abs(green - mean) + np.abs(red - mean) < 0.7 * mean
-    candidates = white & (blue - 0.5 * red > 0.08) & (nir > 0.75 * swir) & (cells.get("B12", swir) > 0.03)
-    candidates &= ~_index_over(nir, red, 0.8) & ~is_snow(cells)
-    return np.asarray(cv2.morphologyEx(candidates.view(np.uint8), cv2.MORPH_OPEN, _CROSS)).view(bool)
+    sure &= np.abs(blue - mean) + np.abs(green - mean) + np.abs(red - mean) < 0.7 * mean
+    near = np.asarray(cv2.dilate(_without_specks(sure).view(np.uint8), _CLOUD_REACH)).view(bool)
+    clear = haze[::3, ::3][(ground & ~near)[::3, ::3]]
+    enough = 9 * len(clear) > _ENOUGH_CLEAR * np.count_nonzero(ground)
+    level = min(float(np.median(clear)), _SURE_HAZE) if enough else 0
+    return _without_specks(near & possible & (haze > level + haze_margin))
 
 
-def is_fire(pixels: Reflectance) -> Mask | None:
-    """Return the burning pixels, or None if there are none."""
-    if not pixels.planes.keys() >= {"B8", "B11", "B12"}:
+def _without_specks(mask: Mask) -> Mask:
+    """Roofs and ships are as white as cloud, but narrower."""
+    return np.asarray(cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_OPEN, _SPECK)).view(bool)
+
+
+def burning(pixels: Reflectance) -> Mask | None:
+    """Return the pixels that are on fire, or None if there are none."""
+    if not pixels.planes.keys() >= {"B8", "B11", "B12"} or pixels.planes["B12"].max() < _FLAME:
         return None
     nir, swir1, swir2 = (pixels.planes[band] for band in ("B8", "B11", "B12"))
-    if swir2.max() < 0.15:
+    hot = (swir2 >= 0.15) & (swir2 >= 1.4 * np.maximum(swir1, nir))
+    if not (flames := hot & (swir2 >= _FLAME)).any():
         return None
-    certain = (swir2 >= 0.15) & (swir2 >= 1.4 * np.maximum(swir1, nir))
-    if not certain.any():
-        return None
-    likely = (swir1 >= 2 * nir) & (swir1 >= 0.5) | (swir1 > pixels.ceilings["B11"]) | (swir2 > pixels.ceilings["B12"])
-    groups = np.asarray(cv2.connectedComponents((certain | likely).view(np.uint8))[1], np.int32)
-    burning = np.zeros(groups.max() + 1, bool)
-    burning[groups[certain]] = True
-    return burning[groups]
+    hot |= (swir1 >= 2 * nir) & (swir1 >= 0.5) | (swir1 > pixels.ceilings["B11"]) | (swir2 > pixels.ceilings["B12"])
+    groups = np.asarray(cv2.connectedComponents(hot.view(np.uint8))[1], np.int32)
+    alight = np.zeros(groups.max() + 1, bool)
+    alight[groups[flames]] = True
+    return alight[groups]
 
 
 def _index_over(a: Plane, b: Plane, limit: float) -> Mask:

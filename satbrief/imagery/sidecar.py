@@ -1,5 +1,6 @@
 """The optional JSON file that gives a tile's capture time and corners."""
 
+import os
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Self
@@ -58,7 +59,7 @@ class Sidecar(_Strict):
 
 def sidecar_of(image: Path) -> Path | None:
     """Return `tile.jpg.json` or `tile.json`, whichever exists."""
-    return next((path for path in (Path(f"{image}{SUFFIX}"), image.with_suffix(SUFFIX)) if path.is_file()), None)
+    return next((path for path in (Path(f"{image}{SUFFIX}"), image.with_suffix(SUFFIX)) if os.path.isfile(path)), None)
 
 
 def read_sidecar(path: Path | None) -> bytes | None:

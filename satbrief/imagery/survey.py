@@ -9,7 +9,7 @@ import numpy as np
 from satbrief.imagery.findings import Fire, Shares
 from satbrief.imagery.pixels import Bytes, Pixels, Reflectance
 from satbrief.imagery.scene import Region
-from satbrief.imagery.screening import STEP, Cover, Mask, cover_of, is_fire
+from satbrief.imagery.screening import STEP, Cover, Mask, burning, cover_of
 
 _OVERCAST = 0.98
 _MAX_FIRES = 12
@@ -42,10 +42,10 @@ class Survey:
             if cover := cover_of(pixels):
                 cells = tuple(slice(-(-span.start // STEP), -(-span.stop // STEP)) for span in inner.slices)
                 counts.update({name: np.count_nonzero(getattr(cover, name)[cells]) for name in Cover.__slots__})
-            if (burning := is_fire(pixels)) is not None:
-                self._add_fires(burning[inner.slices], core)
+            if (flames := burning(pixels)) is not None:
+                self._add_fires(flames[inner.slices], core)
         self._counts.update(counts)
-        overcast = counts["cloud"] > _OVERCAST * counts["valid"]
+        overcast = counts["opaque"] > _OVERCAST * counts["valid"]
         return Screened(blank if blank_px else None, cover, blank_px < counts["pixels"] and not overcast)
 
     @property
@@ -60,9 +60,9 @@ class Survey:
         """The largest first."""
         return tuple(self._fires)
 
-    def _add_fires(self, burning: Mask, core: Region) -> None:
-        rows, columns = burning.nonzero()
-        groups = cv2.connectedComponents(cv2.dilate(burning.astype(np.uint8), _FIRE_REACH))[1][rows, columns]
+    def _add_fires(self, flames: Mask, core: Region) -> None:
+        rows, columns = flames.nonzero()
+        groups = cv2.connectedComponents(cv2.dilate(flames.astype(np.uint8), _FIRE_REACH))[1][rows, columns]
         sizes = np.bincount(groups)
         for group in np.argsort(-sizes, kind="stable")[: min(_MAX_FIRES, np.count_nonzero(sizes))]:
             x, y = columns[groups == group], rows[groups == group]
