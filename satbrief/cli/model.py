@@ -9,23 +9,31 @@ from typing import TYPE_CHECKING
 import click
 
 from satbrief.cli.extras import needs_extra
-from satbrief.cli.options import EXISTING_FILE, FOLDER, json_option
+from satbrief.cli.model_options import (
+    LABELS,
+    Renames,
+    band_list,
+    bundle_options,
+    classes_option,
+    model_option,
+    name_list,
+)
+from satbrief.cli.options import EXISTING_FILE, FILE, FOLDER, json_option
 from satbrief.cli.output import print_table, with_progress
 from satbrief.detect.bundle import Bundle, find_bundle
 
 if TYPE_CHECKING:
     from satbrief.lab.evaluate import Score
 
-
-def _name(ctx: click.Context, param: click.Parameter, value: str) -> str:
-    if not 0 < len(value) <= 40 or not all(each.isalnum() or each in "._+-" for each in value):
-        raise click.BadParameter("use up to 40 letters, digits and . _ + -")
-    return value
+_SHARE = click.FloatRange(0.01, 0.99)
+_CLIPPED_SCORE = 0.9
 
 
 @click.group()
 def model() -> None:
-    """Train, quantise, score and inspect models.
+    """Train, import, quantise, score and inspect models.
+
+    LABELS is a COCO JSON file, a YOLO YAML file, or a DOTA folder.
 
     \b
     Example:
@@ -34,74 +42,142 @@ def model() -> None:
 
 
 @model.command()
-@click.argument("labels", type=EXISTING_FILE)
+@click.argument("labels", type=LABELS)
 @click.option("--out", type=FOLDER, required=True, help="The run's folder. A run that is there goes on.")
 @click.option("--steps", type=click.IntRange(1), default=50_000, show_default=True)
-@click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
-@click.option("--from", "start", type=EXISTING_FILE, help="A float checkpoint to fine-tune.")
-def train(labels: Path, out: Path, steps: int, seed: int, start: Path | None) -> None:
-    """Train on the COCO file LABELS. A twentieth of it is held out.
+@click.option("--seed", type=click.IntRange(0, 2**32), default=0, show_default=True)
+@click.option("--from", "start", type=EXISTING_FILE, help="A float checkpoint to fine-tune.  [default: ImageNet]")
+@classes_option
+def train(labels: Path, out: Path, steps: int, seed: int, start: Path | None, classes: Renames) -> None:
+    """Train on LABELS: a COCO file, a YOLO file or a DOTA folder. A twentieth of it is held out.
 
     \b
-    Example:
+    Examples:
       satbrief model train data/train.json --out runs/first
+      satbrief model train dota/train --classes ship,plane=airplane --out runs/dota
     """
     with needs_extra("lab"):
         from satbrief.lab import train as training
-        from satbrief.lab.dataset import load_coco
+        from satbrief.lab.labels import load_labels
 
     def report(at: training.Progress) -> None:
         left = timedelta(seconds=round(at.seconds_left))
         click.echo(f"step {at.step:,} of {at.steps:,}  loss {at.loss:.3f}  {left} left", err=True)
 
-    click.echo(training.train(load_coco(labels), out, steps, seed, start, report))
+    click.echo(training.train(load_labels(labels, "train", classes), out, steps, seed, start, report))
 
 
 @model.command()
-@click.argument("checkpoint", type=EXISTING_FILE)
-@click.argument("labels", type=EXISTING_FILE)
-@click.option("--out", type=FOLDER, required=True, help="The bundle's folder.")
-@click.option("--name", default="aerial", show_default=True, callback=_name)
-@click.option("--version", default="1", show_default=True, callback=_name)
-@click.option("--pixel-size", type=(float, float), default=(0.1, 2.0), show_default=True, help="Its range, in metres.")
-def quantize(
-    checkpoint: Path, labels: Path, out: Path, name: str, version: str, pixel_size: tuple[float, float]
-) -> None:
-    """Make an INT8 bundle from CHECKPOINT, calibrated on LABELS, the file that it was trained on.
+@click.argument("source", type=click.Path(exists=True, path_type=Path))
+@click.argument("labels", type=LABELS)
+@click.option("--test", type=LABELS, help="Labels to score on. No tile of theirs may be in LABELS.")
+@classes_option
+@bundle_options
+def quantize(source: Path, labels: Path, test: Path | None, classes: Renames, out: Path, **facts: object) -> None:
+    """Make an INT8 bundle from SOURCE, a checkpoint or an imported bundle, calibrated on its training LABELS.
 
     \b
     Example:
-      satbrief model quantize runs/first/float.safetensors data/train.json --out my-model
+      satbrief model quantize runs/first/float.safetensors data/train.json --test data/val.json --out my-model
     """
     with needs_extra("lab"):
         from satbrief.lab import quantize as quantizing
-        from satbrief.lab.dataset import load_coco
+        from satbrief.lab.labels import load_labels
 
-    click.echo("Calibrating, then scoring the held-out slice.", err=True)
-    result = quantizing.quantize(checkpoint, load_coco(labels), name, version, pixel_size)
+        dataset, tested = load_labels(labels, "train", classes), load_labels(test, "val", classes) if test else None
+        click.echo(f"Calibrating, then scoring {test or 'the held-out slice'}.", err=True)
+        result = quantizing.quantize(source, dataset, tested, **{key: value for key, value in facts.items() if value})
     result.bundle.save(out)
-    _print_score(result.held_out)
-    click.echo(f"Wrote {out}: {len(result.bundle.packed):,} bytes, from {checkpoint.stat().st_size:,}.")
+    _print_score(result.after)
+    forms = ("float", result.float_bytes, result.before), ("INT8", len(result.bundle.packed), result.after)
+    click.echo()
+    print_table(
+        ["form", "bytes", "mAP@0.5", "precision", "recall"],
+        [(form, f"{size:,}", *_rates(each.map50, each.precision, each.recall)) for form, size, each in forms],
+    )
+    click.echo(f"Wrote {out}.", err=True)
+
+
+@model.command("import")
+@click.argument("export", type=EXISTING_FILE)
+@click.option("--bands", callback=band_list, help="The channels in order, such as B2,B3,B4,B8,B11,B12.  [default: RGB]")
+@click.option("--synthetic-bands", is_flag=True, help="Compute the last three channels from red, green and blue.")
+@click.option("--classes", callback=name_list, help="Their names in order, with commas.  [default: the file's]")
+@click.option("--confidence", type=_SHARE, default=0.25, show_default=True, help="The bundle's threshold.")
+@click.option("--iou", type=_SHARE, default=0.7, show_default=True, help="For non-maximum suppression.")
+@bundle_options
+def import_(
+    export: Path,
+    bands: tuple[str, ...],
+    synthetic_bands: bool,
+    classes: tuple[str, ...],
+    confidence: float,
+    iou: float,
+    out: Path,
+    **facts: object,
+) -> None:
+    """Make a bundle from EXPORT, a YOLOv8 or YOLO11 detector in ONNX. Its weights stay as they are.
+
+    \b
+    Examples:
+      satbrief model import best.onnx --out my-yolo
+      satbrief model import six.onnx --synthetic-bands --out my-yolo
+    """
+    with needs_extra("lab"):
+        from satbrief.lab.yolo.importing import import_yolo
+
+    usual = {"name": "yolo", "version": "1", "pixel_size_m": (0.1, 30.0), "threshold": confidence, "nms_iou": iou}
+    facts = usual | {key: value for key, value in facts.items() if value}
+    result = import_yolo(export, bands, synthetic_bands, classes, **facts)
+    result.bundle.save(out)
+    if result.highest_score < _CLIPPED_SCORE:
+        click.echo(
+            f"Warning: its calibration lets no score pass {result.highest_score:.2f}. "
+            "To mend that, import the float export and use `satbrief model quantize`.",
+            err=True,
+        )
+    click.echo(
+        f"Wrote {out}: {len(result.bundle.packed):,} bytes, taking {', '.join(result.bundle.manifest.channels)}."
+    )
 
 
 @model.command()
-@click.argument("labels", type=EXISTING_FILE)
-@click.option("--model", "name", default="aerial", show_default=True, help="A bundle's folder, or a shipped name.")
+@click.argument("source", type=EXISTING_FILE)
+@click.option("--out", type=FILE, required=True, help="The new file, of the same kind.")
+def widen(source: Path, out: Path) -> None:
+    """Take SOURCE, a checkpoint or a YOLO export, from three channels to six. Fine-tune it afterwards.
+
+    \b
+    Example:
+      satbrief model widen runs/first/float.safetensors --out six.safetensors
+    """
+    with needs_extra("lab"):
+        from satbrief.lab import widen as widening
+
+        widening.widen(source, out)
+    click.echo(f"Wrote {out}. Its channels are red, green, blue, B8, B11 and B12.")
+
+
+@model.command()
+@click.argument("labels", type=LABELS)
+@model_option
+@classes_option
 @json_option
-def evaluate(labels: Path, name: str, as_json: bool) -> None:
-    """Score a bundle on the COCO file LABELS.
+def evaluate(labels: Path, name: str, classes: Renames, as_json: bool) -> None:
+    """Score a bundle on LABELS. Of a YOLO file, the `val` images are used.
 
     \b
     Example:
       satbrief model evaluate data/val.json
     """
     with needs_extra("lab"):
-        from satbrief.lab.dataset import load_coco
-        from satbrief.lab.evaluate import detections_of, score
+        from satbrief.detect.batch import load_model
+        from satbrief.lab.evaluate import detections_by, score
+        from satbrief.lab.labels import load_labels
 
-    bundle, dataset = Bundle.load(find_bundle(name)), load_coco(labels)
+    loaded, dataset = load_model(Bundle.load(find_bundle(name))), load_labels(labels, "val", classes)
     result = score(
-        dataset, with_progress(detections_of(bundle, dataset), len(dataset.tiles)), bundle.manifest.threshold
+        dataset, with_progress(detections_by(loaded, dataset), len(dataset.tiles)), loaded.manifest.threshold
     )
     if as_json:
         click.echo(json.dumps(asdict(result)))
@@ -120,14 +196,16 @@ def show(name: str, as_json: bool) -> None:
       satbrief model show aerial
     """
     bundle = Bundle.load(find_bundle(name))
-    facts = bundle.manifest.model_dump(include={"name", "version", "classes", "bands", "pixel_size_m", "threshold"})
+    facts = bundle.manifest.model_dump(exclude={"known_answer", "model_crc32", "tensors"})
     facts |= {"digest": bundle.digest, "tensors": len(bundle.manifest.tensors), "bytes": len(bundle.packed)}
     facts["folder"] = str(find_bundle(name))
     if as_json:
         click.echo(json.dumps(facts))
     else:
         rows = [
-            (key, ", ".join(map(str, value)) if isinstance(value, tuple) else value) for key, value in facts.items()
+            (key, ", ".join(map(str, value)) if isinstance(value, tuple) else value)
+            for key, value in facts.items()
+            if value
         ]
         print_table(None, rows)
 
@@ -137,6 +215,10 @@ def _print_score(score: "Score") -> None:
     rows.append(("all", sum(each.objects for each in score.classes), score.map50, score.precision, score.recall))
     print_table(
         ["class", "objects", "AP@0.5", f"precision at {score.threshold}", "recall"],
-        [(name, objects, *(f"{rate:.3f}" for rate in rates)) for name, objects, *rates in rows],
+        [(name, objects, *_rates(*rates)) for name, objects, *rates in rows],
     )
     click.echo(f"{score.false_alarms_on_empty_tiles} false alarms on {score.empty_tiles} empty tiles.")
+
+
+def _rates(*rates: float) -> list[str]:
+    return [f"{rate:.3f}" for rate in rates]

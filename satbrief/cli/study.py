@@ -3,9 +3,10 @@
 import click
 
 from satbrief.cli.study_imagery import bands
+from satbrief.cli.study_models import ablation, bit_flips, latency, threshold
 
 
-@click.group(commands=[bands])
+@click.group(commands=[latency, ablation, bit_flips, threshold, bands])
 def study() -> None:
     """Take a measurement. Each prints a table, and writes JSON and a plot.
 

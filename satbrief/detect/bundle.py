@@ -1,4 +1,4 @@
-"""A model bundle: an INT8 ONNX file, and a manifest that says how to run and check it."""
+"""A model bundle: an ONNX file, and a manifest that says how to run and check it."""
 
 import hashlib
 import math
@@ -7,24 +7,27 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Final, Literal
+from typing import Annotated, Final, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from zlib_ng.zlib_ng import crc32
 
 from satbrief.errors import SatbriefError, problems_in
 from satbrief.files import write_atomically
+from satbrief.imagery.bands import RGB, SIX
 
 FORMAT_VERSION: Final = 1
-MAX_BUNDLE_BYTES = 16 << 20
+MAX_BUNDLE_BYTES = 64 << 20
+YOLO_OUTPUT = "cells"
 SHIPPED = Path(__file__).parent / "models"
 _MANIFEST_FILE = "manifest.json"
 _MODEL_FILE = "model.onnx"
 
 TensorKind = Literal["weight", "bias", "scale", "zero-point"]
-Encoding = Literal["picture", "root"]
-"""What a network takes: red, green and blue as shown, or 255 times the square root of reflectance."""
+Encoding = Literal["picture", "root", "linear"]
+"""What a network takes: red, green and blue as shown, 255 times the root of reflectance, or 255 times reflectance."""
 Name = Annotated[str, Field(pattern=r"^[\w.+-]{1,40}$")]
+_Side = Annotated[int, Field(ge=32, le=2048, multiple_of=32)]
 
 
 class BundleError(SatbriefError):
@@ -59,15 +62,20 @@ class Manifest(_Frozen):
     name: Name
     version: Name
     classes: tuple[str, ...] = Field(min_length=1, max_length=256)
-    bands: tuple[str, ...]
+    bands: tuple[str, ...] = Field(min_length=1)
+    """Read from the image."""
+    synthetic_bands: tuple[Literal["B8", "B11", "B12"], ...] = ()
+    """Computed from red, green and blue, and given to the network after `bands`."""
     encoding: Encoding = "picture"
     pixel_size_m: tuple[float, float]
     threshold: float = Field(gt=0, lt=1)
     nms_iou: float = Field(gt=0, lt=1)
-    strides: tuple[int, ...]
+    strides: tuple[Literal[2, 4, 8, 16, 32, 64], ...] = Field(min_length=1)
     """For each stride S, the graph has the outputs `logitsS` and `edgesS`."""
     hulls: bool = False
     """It has `hullsS` too: the logarithm of a ship's length, then the cosine and sine of twice its angle."""
+    yolo_px: tuple[_Side, _Side] | None = None
+    """A YOLO network takes this width and height only, and has Ultralytics' one output instead."""
     context_px: int = Field(ge=0, le=512, multiple_of=32)
     """How far around a cell the network needs to see."""
     known_answer: bytes
@@ -75,9 +83,23 @@ class Manifest(_Frozen):
     model_crc32: int
     tensors: tuple[Tensor, ...]
 
+    @model_validator(mode="after")
+    def _bands_fit(self) -> Self:
+        if not set(self.bands) <= set(SIX) or len(set(self.channels)) < len(self.channels):
+            raise ValueError(f"bands must be among {', '.join(SIX)}, each at most once")
+        if self.encoding == "picture" and set(self.bands) != set(RGB):
+            raise ValueError(f"a picture's bands are {', '.join(RGB)}")
+        if self.synthetic_bands and self.encoding != "picture":
+            raise ValueError("synthetic bands are made from pictures only")
+        return self
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        return self.bands + self.synthetic_bands
+
     @property
     def outputs(self) -> list[str]:
-        return output_names(self.strides, self.hulls)
+        return [YOLO_OUTPUT] if self.yolo_px else output_names(self.strides, self.hulls)
 
 
 def output_names(strides: Iterable[int], hulls: bool) -> list[str]:
@@ -121,6 +143,8 @@ class Bundle:
         return cls.parse(files[0].read_bytes(), files[1].read_bytes(), folder)
 
     def save(self, folder: Path) -> None:
+        if len(self.packed) > MAX_BUNDLE_BYTES:
+            raise BundleError(f"{folder} would be over the {MAX_BUNDLE_BYTES >> 20} MB limit for a bundle.")
         folder.mkdir(parents=True, exist_ok=True)
         write_atomically(folder / _MODEL_FILE, self.model)
         write_atomically(folder / _MANIFEST_FILE, self.manifest_json)

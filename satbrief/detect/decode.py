@@ -45,12 +45,17 @@ def candidates(
         confidences = 1 / (1 + np.exp(-values(f"logits{stride}", rows, columns, labels)))
         reach = np.expm1(values(f"edges{stride}", rows, columns)) * stride
         centres = (np.stack([columns, rows], 1) + 0.5) * stride + (window.x, window.y)
-        size = np.array([extent.width, extent.height])
-        starts = np.rint(centres - reach[:, :2]).clip(0, size - 1).astype(np.int64)
-        ends = np.rint(centres + reach[:, 2:]).clip(starts + 1, size).astype(np.int64)
+        boxes = whole_pixels(centres - reach[:, :2], centres + reach[:, 2:], extent)
         hulls = _hulls(values(f"hulls{stride}", rows, columns)) if f"hulls{stride}" in outputs else None
-        levels.append(Detections(np.hstack([starts, ends - starts]), labels, confidences, hulls))
+        levels.append(Detections(boxes, labels, confidences, hulls))
     return Detections.joined(levels)
+
+
+def whole_pixels(starts: Floats, ends: Floats, extent: Region) -> NDArray[np.int64]:
+    """Take opposite corners, and return x, y, width and height: inside the scene, and at least a pixel each way."""
+    size = np.array([extent.width, extent.height])
+    first = np.rint(starts).clip(0, size - 1).astype(np.int64)
+    return np.hstack([first, np.rint(ends).clip(first + 1, size).astype(np.int64) - first])
 
 
 def _hulls(coded: Floats) -> Floats:
@@ -61,5 +66,11 @@ def _hulls(coded: Floats) -> Floats:
 
 def survivors(found: Detections, iou: float) -> NDArray[np.int64]:
     """Return the rows that per-class non-maximum suppression keeps, best first. A ship in a harbor gives both."""
-    kept = cv2.dnn.NMSBoxesBatched(found.boxes, found.confidences, found.labels, 0, iou)  # type: ignore[arg-type]
+    return surviving_rows(found.boxes, found.labels, found.confidences, iou)
+
+
+def surviving_rows(
+    boxes: NDArray[Any], labels: NDArray[np.int64], confidences: Floats, iou: float
+) -> NDArray[np.int64]:
+    kept = cv2.dnn.NMSBoxesBatched(boxes, confidences, labels, 0, iou)  # type: ignore[arg-type]
     return np.asarray(kept, np.int64)

@@ -2,19 +2,28 @@
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 
 from satbrief.detect.bundle import Encoding
+from satbrief.imagery.bands import RGB
 from satbrief.imagery.pixels import Bytes, Pixels, square_roots
+from satbrief.imagery.synthetic import synthetic_planes
 
 _GRID_PX = 32
 
 
-def input_bytes(pixels: Pixels, bands: Sequence[str], encoding: Encoding) -> Bytes:
+def input_bytes(pixels: Pixels, bands: Sequence[str], encoding: Encoding, synthetic: Sequence[str] = ()) -> Bytes:
     """Return rows, columns and bands."""
-    if encoding == "picture":
-        return pixels.true_colour()
-    return square_roots([pixels.plane(band) for band in bands], white=1)
+    if encoding == "root":
+        return square_roots([pixels.plane(band) for band in bands], white=1)
+    if encoding == "linear":
+        return np.dstack([cv2.convertScaleAbs(pixels.plane(band).clip(0), alpha=255) for band in bands])
+    rgb = pixels.true_colour()
+    if tuple(bands) == RGB and not synthetic:
+        return rgb
+    colours = dict(zip(RGB, cv2.split(rgb), strict=True))
+    return np.asarray(cv2.merge([*(colours[band] for band in bands), *synthetic_planes(rgb, synthetic)]))
 
 
 def padded(pixels: Bytes, encoding: Encoding) -> Bytes:

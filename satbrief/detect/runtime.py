@@ -9,12 +9,11 @@ from numpy.typing import NDArray
 
 # onnxruntime reads this as it is imported, and would otherwise upload telemetry.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-import onnxruntime
+import onnxruntime as onnxruntime  # Others import it from here, for that reason.
 
 INPUT = "pixels"
-_PROBE_PX = 96
 
-Outputs = dict[str, NDArray[np.uint8]]
+Outputs = dict[str, NDArray[Any]]
 
 
 class Session:
@@ -36,12 +35,6 @@ class Session:
         self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
     def run(self, pixels: NDArray[np.uint8]) -> Outputs:
-        """Take rows, columns and bands, with sides that are multiples of 32."""
+        """Take rows, columns and bands."""
         outputs = self._session.run(self._output_names, {INPUT: pixels[None]})
         return {name: output[0] for name, output in zip(self._output_names, outputs, strict=True)}
-
-    def probe(self, bands: int) -> NDArray[np.uint8]:
-        """Return the outputs, joined, for a fixed tile of blocks and fine grain."""
-        y, x, band = np.indices((_PROBE_PX, _PROBE_PX, bands))
-        tile = (y // 13 * 89 + x // 21 * 53 + y // 13 * (x // 21) * 31 + band * 17) % 200 + (x * 7 + y * y) % 41
-        return np.concatenate([output.ravel() for output in self.run(tile.astype(np.uint8)).values()])

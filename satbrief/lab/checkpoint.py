@@ -5,10 +5,14 @@ from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
+from torch import Tensor
 
 from satbrief.errors import SatbriefError
 from satbrief.files import write_atomically
+from satbrief.imagery.synthetic import MIXES
 from satbrief.lab.network import Network
+
+FIRST_WEIGHT = "stem.conv.weight"
 
 
 def save_weights(path: Path, network: Network, classes: tuple[str, ...]) -> None:
@@ -16,12 +20,22 @@ def save_weights(path: Path, network: Network, classes: tuple[str, ...]) -> None
     write_atomically(path, save(tensors, {"classes": json.dumps(classes)}))
 
 
+def network_of(weights: dict[str, Tensor], classes: int) -> Network:
+    network = Network(classes, weights[FIRST_WEIGHT].shape[1])
+    network.load_state_dict(weights)
+    return network
+
+
+def synthetic_bands_of(network: Network) -> tuple[str, ...]:
+    """A widened network takes red, green and blue, and then these."""
+    return tuple(MIXES)[: network.stem.conv.in_channels - 3]
+
+
 def load_weights(path: Path) -> tuple[Network, tuple[str, ...]]:
     try:
         with safe_open(path, "pt") as file:
             classes = tuple(json.loads((file.metadata() or {})["classes"]))
-        network = Network(len(classes))
-        network.load_state_dict(load_file(path))
-    except (SafetensorError, KeyError, RuntimeError) as error:
+        network = network_of(load_file(path), len(classes))
+    except (SafetensorError, KeyError, ValueError, RuntimeError) as error:
         raise SatbriefError(f"{path} is not a checkpoint from `satbrief model train`: {error}") from None
     return network, classes

@@ -1,19 +1,22 @@
 """Augmented training crops. A batch depends only on the seed and the step, so a run resumes exactly."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from pathlib import Path
 
 import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from satbrief.detect.inputs import input_bytes
+from satbrief.imagery.bands import RGB
+from satbrief.imagery.pixels import Photo
 from satbrief.imagery.read import read_whole
 from satbrief.lab.dataset import IGNORED, Dataset, LabelledTile
+from satbrief.lab.tiling import MIN_VISIBLE
 
-_CACHED_TILES = 4096
+_CACHE_BYTES = 3 << 30
 _MIN_SIDE_PX = 5
-_MIN_VISIBLE = 0.35
 _GREY = (128, 128, 128)
 
 _Labelled = tuple[NDArray[np.uint8], NDArray[np.float32], NDArray[np.int64]]
@@ -29,10 +32,12 @@ class Batch:
 
 
 class CropSampler:
-    def __init__(self, dataset: Dataset, seed: int) -> None:
+    def __init__(self, dataset: Dataset, seed: int, synthetic_bands: tuple[str, ...] = ()) -> None:
         self._tiles = dataset.tiles
         self._seed = seed
-        self._pixels = lru_cache(_CACHED_TILES)(lambda path: read_whole(path).true_colour())
+        self._synthetic_bands = synthetic_bands
+        self._cache: dict[Path, NDArray[np.uint8]] = {}
+        self._room_bytes = _CACHE_BYTES
         holding = (
             [tile for tile in dataset.tiles if (tile.labels[~tile.crowd] == label).any()]
             for label in range(len(dataset.classes))
@@ -47,11 +52,22 @@ class CropSampler:
         ]
         pixels, corners, labels = zip(*crops, strict=True)
         return Batch(
-            torch.from_numpy(np.stack(pixels)),
+            torch.from_numpy(
+                np.stack([input_bytes(Photo(each), RGB, "picture", self._synthetic_bands) for each in pixels])
+            ),
             torch.from_numpy(np.concatenate(corners)),
             torch.from_numpy(np.concatenate(labels)),
             torch.from_numpy(np.repeat(np.arange(count), [len(each) for each in labels])),
         )
+
+    def _pixels(self, path: Path) -> NDArray[np.uint8]:
+        """Tiles are drawn at random, so keeping the first that fit does as well as any other rule."""
+        if (pixels := self._cache.get(path)) is None:
+            pixels = read_whole(path).true_colour()
+            if pixels.nbytes <= self._room_bytes:
+                self._cache[path] = pixels
+                self._room_bytes -= pixels.nbytes
+        return pixels
 
     def _mosaic(self, rng: np.random.Generator, side_px: int) -> _Labelled:
         x, y = (int(cut) for cut in rng.uniform(0.3, 0.7, 2) * side_px)
@@ -96,7 +112,7 @@ class CropSampler:
         cut = whole.clip(0, [width, height, width, height]).astype(np.float32)
         sides = cut[:, 2:] - cut[:, :2]
         visible = sides.prod(1) / (whole[:, 2:] - whole[:, :2]).prod(1).clip(1e-6)
-        unsure = tile.crowd | (visible < _MIN_VISIBLE) | (sides.min(1) < _MIN_SIDE_PX)
+        unsure = tile.crowd | (visible < MIN_VISIBLE) | (sides.min(1) < _MIN_SIDE_PX)
         present = sides.min(1) > 1
         return _recolour(rng, np.asarray(pixels)), cut[present], np.where(unsure, IGNORED, tile.labels)[present]
 

@@ -1,12 +1,11 @@
-"""Labelled tiles, from a COCO file."""
+"""Labelled tiles."""
 
-from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ValidationError
 
 from satbrief.errors import SatbriefError
 
@@ -25,11 +24,40 @@ class LabelledTile:
     labels: NDArray[np.int64]
     crowd: NDArray[np.bool_]
 
+    @classmethod
+    def of(cls, path: Path, boxes: Sequence[tuple[Sequence[float], int, bool]]) -> "LabelledTile":
+        """Take each box's corners, label and crowd flag."""
+        corners, labels, crowd = zip(*boxes, strict=True) if boxes else ((), (), ())
+        return cls(
+            path, np.array(corners, np.float32).reshape(-1, 4), np.array(labels, np.int64), np.array(crowd, bool)
+        )
+
+    def __getitem__(self, rows: NDArray[np.bool_]) -> "LabelledTile":
+        return LabelledTile(self.path, self.corners[rows], self.labels[rows], self.crowd[rows])
+
 
 @dataclass(frozen=True, slots=True)
 class Dataset:
     classes: tuple[str, ...]
     tiles: tuple[LabelledTile, ...]
+
+    @property
+    def objects(self) -> int:
+        return sum(int((~tile.crowd).sum()) for tile in self.tiles)
+
+    def sample(self, count: int) -> "Dataset":
+        """Return at most `count` tiles, evenly spread."""
+        count = min(count, len(self.tiles))
+        return Dataset(self.classes, tuple(self.tiles[i * len(self.tiles) // count] for i in range(count)))
+
+    def only(self, names: Mapping[str, str]) -> "Dataset":
+        """Keep the classes in `names`, each under its new name. Classes that get one name are merged."""
+        if unknown := [name for name in names if name not in self.classes]:
+            raise SatbriefError(f"The labels have no class {unknown[0]!r}. They have {', '.join(self.classes)}.")
+        classes = tuple(dict.fromkeys(names.values()))
+        labels = np.array([classes.index(names[name]) if name in names else IGNORED for name in self.classes])
+        renamed = (replace(tile, labels=labels[tile.labels]) for tile in self.tiles)
+        return Dataset(classes, tuple(tile[tile.labels != IGNORED] for tile in renamed))
 
     def split(self) -> tuple["Dataset", "Dataset"]:
         """Return the tiles to train on, and a slice for judging checkpoints.
@@ -37,60 +65,10 @@ class Dataset:
         The slice is taken in runs, because neighbouring files come from one scene.
         """
         count = len(self.tiles)
-        run = int(count * _HELD_OUT_SHARE / _HELD_OUT_RUNS)
-        held = {(2 * i + 1) * count // (2 * _HELD_OUT_RUNS) + j for i in range(_HELD_OUT_RUNS) for j in range(run)}
+        wanted = max(int(count * _HELD_OUT_SHARE), count > 1)
+        runs = min(wanted, _HELD_OUT_RUNS)
+        held = {(2 * i + 1) * count // (2 * runs) + j for i in range(runs) for j in range(wanted // runs)}
         return (
             Dataset(self.classes, tuple(tile for i, tile in enumerate(self.tiles) if i not in held)),
             Dataset(self.classes, tuple(self.tiles[i] for i in sorted(held))),
         )
-
-
-class _Image(BaseModel):
-    id: int
-    file_name: str
-
-
-class _Annotation(BaseModel):
-    image_id: int
-    category_id: int
-    bbox: tuple[float, float, float, float]
-    iscrowd: bool = False
-
-
-class _Category(BaseModel):
-    id: int
-    name: str
-
-
-class _Coco(BaseModel):
-    images: list[_Image]
-    annotations: list[_Annotation]
-    categories: list[_Category]
-
-
-def load_coco(path: Path) -> Dataset:
-    """Read a COCO detection file whose `file_name`s are relative to it."""
-    try:
-        coco = _Coco.model_validate_json(path.read_text(encoding="utf-8-sig"))
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"])) or "the file"
-        raise SatbriefError(f"{path} is not a COCO detection file: {place}: {first['msg']}.") from None
-    categories = sorted(coco.categories, key=lambda category: category.id)
-    label_of = {category.id: label for label, category in enumerate(categories)}
-    by_image = defaultdict(list)
-    for annotation in coco.annotations:
-        if annotation.category_id not in label_of:
-            raise SatbriefError(f"{path} uses category {annotation.category_id}, which `categories` does not list.")
-        by_image[annotation.image_id].append(annotation)
-    tiles = []
-    for image in sorted(coco.images, key=lambda image: image.file_name):
-        annotations = by_image[image.id]
-        corners = np.array([a.bbox for a in annotations], np.float32).reshape(-1, 4)
-        corners[:, 2:] += corners[:, :2]
-        labels = np.array([label_of[a.category_id] for a in annotations], np.int64)
-        crowd = np.array([a.iscrowd for a in annotations], np.bool_)
-        tiles.append(LabelledTile(path.parent / image.file_name, corners, labels, crowd))
-    if not any(len(tile.labels) for tile in tiles):
-        raise SatbriefError(f"{path} has no labelled image.")
-    return Dataset(tuple(category.name for category in categories), tuple(tiles))

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterable, Iterator
 from contextlib import redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from satbrief.detect.batch import load_model, look_at_files
-from satbrief.detect.bundle import Bundle
+from satbrief.detect.batch import FileResult, look_at_files
 from satbrief.detect.cores import allowed_cores
+from satbrief.detect.model import Model
 from satbrief.errors import SatbriefError
-from satbrief.imagery.findings import Detections
-from satbrief.lab.dataset import Dataset
+from satbrief.imagery.findings import Detections, Finding
+from satbrief.lab.dataset import IGNORED, Dataset
+from satbrief.proto import link_pb2 as wire
 
 LOWEST_CONFIDENCE = 0.01
 # COCO's usual 100 would miss most of a marina.
@@ -44,22 +45,49 @@ class Score:
     empty_tiles: int
     false_alarms_on_empty_tiles: int
     best_f1_threshold: float
+    curve: tuple[tuple[float, float, float], ...]
+    """Confidence, precision and recall, in steps of 0.05."""
 
 
-def detections_of(bundle: Bundle, dataset: Dataset) -> Iterator[Detections]:
-    """Run the same path as `satbrief detect`, down to a low confidence."""
-    if bundle.manifest.classes != dataset.classes:
+def check_classes(known: tuple[str, ...], dataset: Dataset) -> None:
+    """Classes are matched by name. One that only the model has is not scored."""
+    if unknown := [name for name in dataset.classes if name not in known]:
         raise SatbriefError(
-            f"The model's classes are {bundle.manifest.classes}, but the labels' are {dataset.classes}."
+            f"The labels have {', '.join(unknown)}, but the model has only {', '.join(known)}. "
+            "Choose or rename the labels' classes with --classes, such as --classes ship,plane=airplane."
         )
-    paths = (tile.path for tile in dataset.tiles)
-    for result in look_at_files(paths, [load_model(bundle)], LOWEST_CONFIDENCE, allowed_cores()):
-        if result.problem:
-            raise SatbriefError(f"{result.path} cannot be read: {result.problem}.")
-        yield result.finding.detections
+
+
+def findings_by(model: Model, dataset: Dataset, threshold: float = LOWEST_CONFIDENCE) -> Iterator[Finding]:
+    """Run the same path as `satbrief detect`. Labels are those of the dataset."""
+    known = model.manifest.classes
+    check_classes(known, dataset)
+    labels = np.array([dataset.classes.index(name) if name in dataset.classes else IGNORED for name in known])
+    for result in look_at_files((tile.path for tile in dataset.tiles), [model], threshold, allowed_cores()):
+        check_looked(result, model)
+        found = replace(result.finding.detections, labels=labels[result.finding.detections.labels])
+        yield replace(result.finding, detections=found[found.labels != IGNORED])
+
+
+def check_looked(result: FileResult, model: Model) -> None:
+    """A file that the model cannot look at must not pass for one in which it found nothing."""
+    if result.problem:
+        raise SatbriefError(f"{result.path} cannot be read: {result.problem}.")
+    if result.finding.outcome == wire.NO_MODEL:
+        manifest = model.manifest
+        raise SatbriefError(
+            f"{result.path} does not suit model {manifest.name}, which needs {', '.join(manifest.bands)} "
+            f"at {manifest.pixel_size_m[0]:g} to {manifest.pixel_size_m[1]:g} m a pixel."
+        )
+
+
+def detections_by(model: Model, dataset: Dataset, threshold: float = LOWEST_CONFIDENCE) -> Iterator[Detections]:
+    return (finding.detections for finding in findings_by(model, dataset, threshold))
 
 
 def score(dataset: Dataset, detections: Iterable[Detections], threshold: float) -> Score:
+    if not dataset.objects:
+        raise SatbriefError("These tiles have no labelled object to score by. Give more tiles.")
     found = list(detections)
     matches = _matches(dataset, found)
     classes, confidences, hits = [], [], []
@@ -73,11 +101,7 @@ def score(dataset: Dataset, detections: Iterable[Detections], threshold: float) 
             ap50 = float(matches.eval["precision"][0, :, label, 0, 0].mean())
             classes.append(ClassScore(name, objects, ap50, *_rates(confidences[-1], hits[-1], objects, threshold)))
     pooled = np.concatenate(confidences), np.concatenate(hits), sum(each.objects for each in classes)
-
-    def f1(candidate: float) -> float:
-        precision, recall = _rates(*pooled, candidate)
-        return precision * recall / max(precision + recall, 1e-9)
-
+    curve = tuple((step / 20, *_rates(*pooled, step / 20)) for step in range(1, 20))
     empty = [each for tile, each in zip(dataset.tiles, found, strict=True) if not len(tile.labels)]
     return Score(
         float(np.mean([each.ap50 for each in classes])),
@@ -86,7 +110,8 @@ def score(dataset: Dataset, detections: Iterable[Detections], threshold: float) 
         tuple(classes),
         len(empty),
         sum(int((each.confidences >= threshold).sum()) for each in empty),
-        max((step / 20 for step in range(1, 20)), key=f1),
+        max(curve, key=lambda point: point[1] * point[2] / max(point[1] + point[2], 1e-9))[0],
+        curve,
     )
 
 

@@ -1,6 +1,6 @@
-"""Wraps an integer graph as a bundle."""
+"""Wraps an ONNX graph as a bundle."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import onnx
@@ -8,17 +8,24 @@ from onnx import numpy_helper
 from zlib_ng.zlib_ng import crc32
 
 from satbrief.detect.bundle import FORMAT_VERSION, Bundle, Manifest, Tensor, TensorKind
+from satbrief.detect.probe import coarse, probed
 from satbrief.detect.runtime import Session
 
 
 def bundle_of(graph: onnx.ModelProto, kinds: Mapping[str, TensorKind], **facts: Any) -> Bundle:
-    """`facts` are the manifest's fields, but for those that follow from the graph."""
+    """`facts` are the manifest's fields, but for those that follow from the graph. `kinds` says what to guard."""
     model, tensors = _laid_out(graph, kinds)
     draft = Manifest(
         format_version=FORMAT_VERSION, known_answer=b"", model_crc32=crc32(model), tensors=tensors, **facts
     )
-    answer = Session(model, {}, draft.outputs).probe(len(draft.bands)).tobytes()
+    answer = coarse(probed(Session(model, {}, draft.outputs).run, draft), draft).tobytes()
     return revised(Bundle(draft, model, b""), known_answer=answer)
+
+
+def rebundled(bundle: Bundle, graph: onnx.ModelProto, kinds: Mapping[str, TensorKind]) -> Bundle:
+    """Return the bundle with another graph."""
+    derived = {"format_version", "known_answer", "model_crc32", "tensors"}
+    return bundle_of(graph, kinds, **bundle.manifest.model_dump(exclude=derived))
 
 
 def revised(bundle: Bundle, **changes: Any) -> Bundle:
@@ -28,18 +35,18 @@ def revised(bundle: Bundle, **changes: Any) -> Bundle:
 
 def _laid_out(graph: onnx.ModelProto, kinds: Mapping[str, TensorKind]) -> tuple[bytes, tuple[Tensor, ...]]:
     """Serialise the model so that each tensor can be used where it lies, and say where that is."""
-
-    def offset_of(tensor: onnx.TensorProto, model: bytes) -> int:
-        named = onnx.TensorProto(name=tensor.name, raw_data=tensor.raw_data).SerializeToString()
-        return model.index(named) + len(named) - len(tensor.raw_data)
-
     initializers = list(graph.graph.initializer)
     entries: list[onnx.NodeProto | onnx.TensorProto] = [graph.graph.node[-1], *initializers]
-    for before, tensor in zip(entries, initializers, strict=False):
-        # Floats must start on a multiple of 4. Spaces in the comment of the entry before move them there.
-        while offset_of(tensor, graph.SerializeToString()) % numpy_helper.to_array(tensor).itemsize:
-            before.doc_string += " "
-    model = graph.SerializeToString()
+    moved = 1
+    while moved:  # Padding can lengthen a length field, and so move the tensors once more.
+        model, moved = graph.SerializeToString(), 0
+        offsets = list(_offsets(initializers, model))
+        for before, tensor, offset in zip(entries, initializers, offsets, strict=False):
+            # Floats must start on a multiple of 4. Spaces in the comment of the entry before move them there.
+            size = before.ByteSize()
+            while (offset + moved + before.ByteSize() - size) % numpy_helper.to_array(tensor).itemsize:
+                before.doc_string += " "
+            moved += before.ByteSize() - size
     return model, tuple(
         Tensor.model_validate(
             {
@@ -47,9 +54,18 @@ def _laid_out(graph: onnx.ModelProto, kinds: Mapping[str, TensorKind]) -> tuple[
                 "kind": kinds[tensor.name],
                 "dtype": numpy_helper.to_array(tensor).dtype.name,
                 "shape": tuple(tensor.dims),
-                "offset": offset_of(tensor, model),
+                "offset": offset,
                 "crc32": crc32(tensor.raw_data),
             }
         )
-        for tensor in initializers
+        for tensor, offset in zip(initializers, offsets, strict=True)
+        if tensor.name in kinds
     )
+
+
+def _offsets(initializers: list[onnx.TensorProto], model: bytes) -> Iterator[int]:
+    end = 0
+    for tensor in initializers:
+        named = onnx.TensorProto(name=tensor.name, raw_data=tensor.raw_data).SerializeToString()
+        end = model.index(named, end) + len(named)
+        yield end - len(tensor.raw_data)

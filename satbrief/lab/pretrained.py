@@ -8,6 +8,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
+from satbrief.errors import SatbriefError
 from satbrief.lab.network import Bottleneck, ConvNorm, Network, centred
 
 SOURCE = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
@@ -21,7 +22,7 @@ def start_from_imagenet(network: Network, batches: Iterable[Tensor]) -> None:
     reduce = Bottleneck(64, 192, 96, 5, 5, 2)
     weights = {
         name.replace("conv_stem.", "first.conv.").replace(".bn1.", ".bn.").replace("bn1.", "first.bn."): tensor
-        for name, tensor in load_file(hf_hub_download(SOURCE, "model.safetensors")).items()
+        for name, tensor in load_file(_downloaded()).items()
     }
     stages = [[stem[1], stem[2]], [*network.stage8], [reduce, *network.stage16], [*network.stage32]]
     places = {f"blocks.{s}.{b}": block for s, stage in enumerate(stages) for b, block in enumerate(stage)}
@@ -40,3 +41,12 @@ def start_from_imagenet(network: Network, batches: Iterable[Tensor]) -> None:
         torch.autograd.backward(loss)
         optimiser.step()
     teacher.train()
+
+
+def _downloaded() -> str:
+    try:
+        return hf_hub_download(SOURCE, "model.safetensors")
+    except OSError as error:
+        raise SatbriefError(
+            f"{SOURCE} cannot be had from Hugging Face: {error} To train without it, give --from a checkpoint."
+        ) from None

@@ -1,62 +1,81 @@
-"""Turns a float checkpoint into an INT8 bundle."""
+"""Turns a float model into an INT8 bundle, and scores both."""
 
+import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-import torch
+import onnx
 
-from satbrief.detect.bundle import Bundle, output_names
+from satbrief.detect.batch import load_model
+from satbrief.detect.bundle import Bundle
+from satbrief.detect.model import Model
 from satbrief.errors import SatbriefError
-from satbrief.imagery.bands import RGB
+from satbrief.imagery.pixels import Pixels
 from satbrief.imagery.read import read_whole
-from satbrief.lab.checkpoint import load_weights
 from satbrief.lab.dataset import Dataset
-from satbrief.lab.evaluate import Score, detections_of, score
-from satbrief.lab.integer_graph import integer_graph
-from satbrief.lab.network import STRIDES, centred
-from satbrief.lab.packaging import bundle_of, revised
+from satbrief.lab.evaluate import Score, check_classes, detections_by, score
+from satbrief.lab.packaging import revised
+from satbrief.lab.yolo.graph import is_quantised
+from satbrief.lab.yolo.int8 import quantised_yolo
 
 _CALIBRATION_TILES = 128
-_CALIBRATION_PX = 512
-_NMS_IOU = 0.55
-_CONTEXT_PX = 128
 
 
 @dataclass(frozen=True, slots=True)
 class Quantized:
     bundle: Bundle
-    held_out: Score
-    """On the slice of the training set that training left out."""
+    float_bytes: int
+    before: Score
+    after: Score
+    """On the test set, or without one on the slice of the training set that training left out."""
 
 
-def quantize(
-    checkpoint: Path, dataset: Dataset, name: str, version: str, pixel_size_m: tuple[float, float]
-) -> Quantized:
-    """Calibrate on the tiles that were trained on, and pick the threshold with the best F1 on the held-out slice."""
-    network, classes = load_weights(checkpoint)
+def quantize(source: Path, dataset: Dataset, test: Dataset | None, **facts: object) -> Quantized:
+    """Calibrate on the tiles that were trained on, and pick the threshold with the best F1 on the held-out slice.
+
+    `source` is a checkpoint, or the folder of an imported float bundle. `facts` go into the manifest.
+    """
     trained, held_out = dataset.split()
-    if not any((~tile.crowd).any() for tile in held_out.tiles):
+    if not held_out.objects:
         raise SatbriefError("The held-out slice of these labels has no object to pick a threshold by. Give more tiles.")
-    chosen = trained.tiles[:: max(1, len(trained.tiles) // _CALIBRATION_TILES)]
-    draft = bundle_of(
-        *integer_graph(network, output_names(STRIDES, hulls=False), (_calibration_input(tile.path) for tile in chosen)),
-        name=name,
-        version=version,
-        classes=classes,
-        bands=RGB,
-        pixel_size_m=pixel_size_m,
-        threshold=0.5,
-        nms_iou=_NMS_IOU,
-        strides=STRIDES,
-        context_px=_CONTEXT_PX,
-    )
-    found = list(detections_of(draft, held_out))
+    if test:
+        _refuse_overlap(dataset, test)
+    tiles = (read_whole(tile.path) for tile in trained.sample(_CALIBRATION_TILES).tiles)
+    if source.is_dir():
+        draft, in_float, float_bytes = _from_import(source, dataset, tiles)
+    else:
+        from satbrief.lab.quantize_network import from_checkpoint  # Only this needs torch.
+
+        draft, in_float, float_bytes = from_checkpoint(source, dataset, tiles)
+    in_int8 = load_model(draft)
+    found = list(detections_by(in_int8, held_out))
     threshold = score(held_out, found, 0.5).best_f1_threshold
-    return Quantized(revised(draft, threshold=threshold), score(held_out, found, threshold))
+    scored = test or held_out
+    before = score(scored, detections_by(in_float, scored), threshold)
+    after = score(scored, detections_by(in_int8, test) if test else found, threshold)
+    return Quantized(revised(draft, threshold=threshold, **facts), float_bytes, before, after)
 
 
-def _calibration_input(path: Path) -> torch.Tensor:
-    pixels = read_whole(path).true_colour()[:_CALIBRATION_PX, :_CALIBRATION_PX]
-    padding = [(0, -side % 32) for side in pixels.shape[:2]] + [(0, 0)]
-    return centred(torch.from_numpy(np.pad(pixels, padding, constant_values=128))[None])
+def _from_import(folder: Path, dataset: Dataset, tiles: Iterable[Pixels]) -> tuple[Bundle, Model, int]:
+    bundle = Bundle.load(folder)
+    if is_quantised(onnx.ModelProto.FromString(bundle.model)):
+        raise SatbriefError(f"{folder} is INT8 already. Give a checkpoint, or the import of a float export.")
+    check_classes(bundle.manifest.classes, dataset)
+    return quantised_yolo(bundle, tiles), load_model(bundle), len(bundle.packed)
+
+
+def _refuse_overlap(dataset: Dataset, test: Dataset) -> None:
+    tested = {_fingerprint(tile.path): tile.path for tile in test.tiles}
+    for tile in dataset.tiles:
+        if (fingerprint := _fingerprint(tile.path)) and fingerprint in tested:
+            raise SatbriefError(
+                f"{tile.path} is in the test set too, as {tested[fingerprint]}. "
+                "Calibrating on a test tile would flatter the score. Take it out of one of them."
+            )
+
+
+def _fingerprint(path: Path) -> bytes | None:
+    """Of the pixels, so that another name or format hides nothing. A tile of one colour has none."""
+    rgb = read_whole(path).true_colour()
+    return hashlib.sha256(rgb.tobytes()).digest() if rgb.min() < rgb.max() else None

@@ -6,19 +6,21 @@ from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
 
-from satbrief.errors import UsageError
+from satbrief.errors import SatbriefError, UsageError
 from satbrief.files import write_atomically
-from satbrief.lab.checkpoint import load_weights, save_weights
+from satbrief.lab.checkpoint import load_weights, network_of, save_weights, synthetic_bands_of
 from satbrief.lab.crops import CropSampler
 from satbrief.lab.dataset import Dataset
 from satbrief.lab.loss import detection_loss
 from satbrief.lab.muon import muon_step
 from satbrief.lab.network import ConvNorm, Network, centred
 from satbrief.lab.pretrained import start_from_imagenet
+from satbrief.lab.tiling import tiled
 
 WEIGHTS_FILE = "float.safetensors"
 _STATE_FILE = "state.pt"
@@ -45,16 +47,20 @@ def train(
     """
     torch.manual_seed(seed)
     folder.mkdir(parents=True, exist_ok=True)
-    sampler = CropSampler(dataset.split()[0], seed)
-    state = torch.load(folder / _STATE_FILE) if (folder / _STATE_FILE).exists() else None
+    state = _saved_state(folder / _STATE_FILE)
     if state and (state["seed"], state["classes"]) != (seed, dataset.classes):
         raise UsageError(f"{folder} holds a run with seed {state['seed']} and classes {state['classes']}. "
                          "Pass those to resume it, or choose another --out.")  # fmt: skip
 
-    network = Network(len(dataset.classes))
-    if start and not state:
-        network = _for_fine_tuning(start, dataset.classes)
-    elif not state:
+    if state:
+        network = network_of(state["network"], len(dataset.classes))
+    else:
+        network = _for_fine_tuning(start, dataset.classes) if start else Network(len(dataset.classes))
+    tiles = tiled(dataset.split()[0], folder / "tiles")
+    if not tiles.objects:
+        raise SatbriefError("No object is left to train on, once a twentieth is held out. Give more labelled images.")
+    sampler = CropSampler(tiles, seed, synthetic_bands_of(network))
+    if not (state or start):
         start_from_imagenet(network, (sampler.batch(i, 8, 192, 1).pixels for i in range(min(steps, 400))))
     network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     average = deepcopy(network)
@@ -105,6 +111,15 @@ def train(
             report(Progress(step, steps, sum(losses) / len(losses), step_s * (steps - step)))
             losses, began = [], time.monotonic()
     return folder / WEIGHTS_FILE
+
+
+def _saved_state(path: Path) -> dict[str, Any] | None:
+    try:
+        return dict(torch.load(path)) if path.exists() else None
+    except Exception as error:  # A damaged file fails in the zip reader, the unpickler or torch.
+        raise SatbriefError(
+            f"{path} is damaged ({type(error).__name__}). Start a new run with --from {path.with_name(WEIGHTS_FILE)}."
+        ) from None
 
 
 def _for_fine_tuning(path: Path, classes: tuple[str, ...]) -> Network:

@@ -1,0 +1,95 @@
+"""Exports real Ultralytics networks. `bench.peer_setup` runs this in the peer's environment: FOLDER TILE...
+
+No trained weights are needed: a network's speed does not depend on them.
+"""
+
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import nncf
+import numpy as np
+import onnx
+import openvino
+import torch
+from onnxruntime import quantization
+from ultralytics import YOLO
+from ultralytics.nn.tasks import DetectionModel
+
+from bench.peer_pipeline import CONFIDENCE, six_channels
+
+_CLASSES = ("ship", "airplane", "storage-tank", "harbor")
+_PASSING = 0.0005
+"""The share of scores over the threshold, so that there are boxes to suppress."""
+
+
+def export(folder: Path, architecture: str, tiles: torch.Tensor) -> Path:
+    torch.manual_seed(0)
+    yolo = YOLO(f"{architecture}.yaml")
+    settings = yolo.model.args
+    yolo.model = DetectionModel(f"{architecture}.yaml", ch=tiles.shape[1], nc=len(_CLASSES), verbose=False)
+    yolo.model.names, yolo.model.args, yolo.model.task = dict(enumerate(_CLASSES)), settings, "detect"
+    yolo.model.pt_path = str(folder / f"{architecture}-{tiles.shape[1]}.pt")
+    _enliven(yolo.model, tiles)
+    return Path(yolo.export(format="onnx", imgsz=640))
+
+
+@torch.no_grad()
+def _enliven(network: DetectionModel, tiles: torch.Tensor) -> None:
+    """Fresh weights give one answer for every image. Fit batch norm to the tiles, and let a few scores pass."""
+    for module in network.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.momentum = 1.0
+            module.weight.fill_(0.3)
+    network.train()(tiles)
+    logits = network.eval()(tiles)[0][:, 4:].double().logit()
+    layers = [branch[-1] for branch in network.model[-1].cv3]
+    for layer, level in zip(layers, logits.split([80 * 80, 40 * 40, 20 * 20], 2), strict=True):
+        level = level.transpose(0, 1).flatten(1)
+        gain = 3 / (level.amax(1) - level.quantile(1 - _PASSING, 1))
+        shift = np.log(CONFIDENCE / (1 - CONFIDENCE)) - level.quantile(1 - _PASSING, 1) * gain
+        layer.weight *= gain.view(-1, 1, 1, 1)
+        layer.bias.copy_(layer.bias * gain + shift)
+
+
+def quantize(source: Path, tiles: list[np.ndarray]) -> None:
+    """Static INT8 for each runtime, by that runtime's own quantiser. Only the decoding of boxes stays in float."""
+    nodes = onnx.load(source).graph.node
+    decoding = [
+        node.name for node in nodes if node.name.startswith("/model.22/") and not node.name.startswith("/model.22/cv")
+    ]
+
+    def for_onnxruntime(suffix: str, in_float: list[str]) -> None:
+        feeds = ({"images": tile} for tile in tiles)
+        quantization.quantize_static(
+            source,
+            source.with_suffix(suffix),
+            SimpleNamespace(get_next=lambda: next(feeds, None)),
+            activation_type=quantization.QuantType.QUInt8,
+            per_channel=True,
+            reduce_range=True,
+            nodes_to_exclude=in_float,
+        )
+
+    for_onnxruntime(".int8.onnx", decoding)
+    for_onnxruntime(".shared-scale.onnx", [])  # A common mistake, for `bench.peer_import`.
+    model = openvino.Core().read_model(source)
+    names = {operation.get_friendly_name() for operation in model.get_ops()} & set(decoding)
+    scope = nncf.IgnoredScope(names=sorted(names), types=["Sigmoid"])
+    preset = nncf.QuantizationPreset.MIXED
+    model = nncf.quantize(model, nncf.Dataset(tiles), preset=preset, ignored_scope=scope, subset_size=len(tiles))
+    openvino.save_model(model, source.with_suffix(".int8.xml"), compress_to_fp16=False)
+
+
+def main(folder: Path, *paths: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    tiles = [six_channels(path) for path in paths]
+    batch = torch.from_numpy(np.concatenate(tiles))
+    quantize(export(folder, "yolov8n", batch), tiles[::8])
+    batch[0, :, :160] = 114 / 255  # As letterboxing leaves it.
+    for architecture in ("yolov8n", "yolo11n"):
+        export(folder, architecture, batch[:8, :3])
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))

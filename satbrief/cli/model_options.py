@@ -1,0 +1,62 @@
+"""Options that `satbrief model` and the studies of models share."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+
+from satbrief.cli.options import FOLDER
+from satbrief.imagery.bands import SIX, band_named
+
+Renames = dict[str, str]
+
+LABELS = click.Path(exists=True, path_type=Path)
+
+
+def name_list(ctx: click.Context, param: click.Parameter, value: str | None) -> tuple[str, ...]:
+    names = tuple(name.strip() for name in value.split(",")) if value else ()
+    if not all(names):
+        raise click.BadParameter("a name between the commas is empty")
+    return names
+
+
+def band_list(ctx: click.Context, param: click.Parameter, value: str | None) -> tuple[str, ...]:
+    bands = tuple(band_named(name) or name for name in name_list(ctx, param, value))
+    if not set(bands) <= set(SIX):
+        raise click.BadParameter(f"choose among {', '.join(SIX)}")
+    return bands
+
+
+def _renames(ctx: click.Context, param: click.Parameter, value: str | None) -> Renames:
+    pairs = (name.partition("=") for name in name_list(ctx, param, value))
+    return {old.strip(): new.strip() or old.strip() for old, _, new in pairs}
+
+
+def _name(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:
+    if value is not None and not re.fullmatch(r"[\w.+-]{1,40}", value, re.ASCII):
+        raise click.BadParameter("use up to 40 letters, digits and . _ + -")
+    return value
+
+
+def _range(ctx: click.Context, param: click.Parameter, value: tuple[float, float] | None) -> tuple[float, float] | None:
+    if value and not 0 < value[0] <= value[1] < 1e6:
+        raise click.BadParameter("give the finest and then the coarsest, in metres")
+    return value
+
+
+model_option = click.option(
+    "--model", "name", default="aerial", show_default=True, help="A bundle's folder, or a shipped name."
+)
+classes_option = click.option(
+    "--classes", callback=_renames, metavar="A,B=C", help="Keep only these classes of the labels, with B renamed C."
+)
+
+
+def bundle_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds `out`, and the manifest's `name`, `version` and `pixel_size_m`, which are None unless given."""
+    sizes = "The finest and coarsest pixel that it suits, in metres.  [default: 0.1 2; for YOLO 0.1 30]"
+    command = click.option("--pixel-size", "pixel_size_m", type=(float, float), callback=_range, help=sizes)(command)
+    command = click.option("--version", callback=_name, help="[default: 1]")(command)
+    command = click.option("--name", callback=_name, help="[default: aerial; for YOLO, yolo]")(command)
+    return click.option("--out", type=FOLDER, required=True, help="The bundle's folder.")(command)

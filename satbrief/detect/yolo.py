@@ -1,0 +1,78 @@
+"""Runs a YOLO network as Ultralytics does: letterboxed to its one input size, with one class a cell."""
+
+from functools import cache
+from itertools import product
+
+import cv2
+import numpy as np
+
+from satbrief.detect.bundle import YOLO_OUTPUT, Manifest
+from satbrief.detect.decode import surviving_rows, whole_pixels
+from satbrief.detect.probe import Network
+from satbrief.imagery.findings import Detections
+from satbrief.imagery.georeference import Floats
+from satbrief.imagery.pixels import Bytes
+from satbrief.imagery.scene import Region
+
+_GREY = 114
+
+
+def letterboxed(pixels: Bytes, input_px: tuple[int, int], scaled: bool = True) -> tuple[Bytes, Region]:
+    """Centre the pixels on grey, scaled to fit. Also return where they went."""
+    height, width, bands = pixels.shape
+    gain = min(input_px[0] / width, input_px[1] / height) if scaled else 1
+    size = max(round(width * gain), 1), max(round(height * gain), 1)
+    place = Region((input_px[0] - size[0]) // 2, (input_px[1] - size[1]) // 2, *size)
+    if (width, height) == input_px:
+        return pixels, place
+    canvas = np.full((input_px[1], input_px[0], bands), _GREY, np.uint8)
+    canvas[place.slices] = cv2.resize(pixels, size).reshape(canvas[place.slices].shape)
+    return canvas, place
+
+
+def yolo_candidates(
+    network: Network, manifest: Manifest, pixels: Bytes, threshold: float, window: Region, core: Region, extent: Region
+) -> Floats:
+    """Return a row for each cell that passes: opposite corners in the scene's pixels, label and confidence.
+
+    A scene that is one core is scaled to fit the input. A larger one keeps its scale, and is seen in overlapping views.
+    """
+    assert manifest.yolo_px
+    whole = core == extent
+    rows = []
+    for part, view in [(core, window)] if whole else _views(manifest, window, core):
+        within = Region(view.x - window.x, view.y - window.y, view.width, view.height)
+        canvas, place = letterboxed(pixels[within.slices], manifest.yolo_px, scaled=whole)
+        cells = network(canvas)[YOLO_OUTPUT]
+        passing = (cells[4:].max(0) > threshold) & np.isfinite(cells[:4]).all(0)
+        gain, shift = np.divide(view[2:], place[2:]), np.subtract(view[:2], np.divide(view[2:], place[2:]) * place[:2])
+        if not whole:
+            offsets = _cell_centres(manifest.yolo_px, manifest.strides) + shift - part[:2]
+            passing &= ((offsets >= 0) & (offsets < part[2:])).all(1)
+        cells = cells[:, passing].T.astype(float)
+        centres, halves, scores = cells[:, :2] * gain + shift, cells[:, 2:4] * gain / 2, cells[:, 4:]
+        rows.append(np.column_stack([centres - halves, centres + halves, scores.argmax(1), scores.max(1).clip(0, 1)]))
+    return np.concatenate(rows)
+
+
+def yolo_survivors(rows: Floats, iou: float, extent: Region) -> Detections:
+    """Suppression comes before boxes are rounded or cut to the scene, or it would keep other boxes than Ultralytics."""
+    boxes = np.hstack([rows[:, :2], rows[:, 2:4] - rows[:, :2]])
+    kept = rows[surviving_rows(boxes, rows[:, 4].astype(np.int64), rows[:, 5], iou)]
+    return Detections(whole_pixels(kept[:, :2], kept[:, 2:4], extent), kept[:, 4].astype(np.int64), kept[:, 5])
+
+
+def _views(manifest: Manifest, window: Region, core: Region) -> list[tuple[Region, Region]]:
+    """Cut a core into parts, each with the view that has its context. A cell answers only for the part it lies in."""
+    assert manifest.yolo_px
+    width, height = (side - 2 * manifest.context_px for side in manifest.yolo_px)
+    corners = product(range(core.y, core.y + core.height, height), range(core.x, core.x + core.width, width))
+    parts = [Region(x, y, width, height).grown(0, core) for y, x in corners]
+    return [(part, part.grown(manifest.context_px, window)) for part in parts]
+
+
+@cache
+def _cell_centres(input_px: tuple[int, int], strides: tuple[int, ...]) -> Floats:
+    """In the order of the output: stride by stride, row by row."""
+    grids = [(np.indices((input_px[1] // stride, input_px[0] // stride))[::-1] + 0.5) * stride for stride in strides]
+    return np.concatenate([grid.reshape(2, -1).T for grid in grids])

@@ -1,0 +1,1 @@
+"""Brings Ultralytics' ONNX exports into bundles."""
