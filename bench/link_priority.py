@@ -60,7 +60,9 @@ def compare(
     orders = {
         "first in, first out": [-time_s for time_s in times_s],
         "the peer's formula": [scores[index] for index in drawn],
-        "priority": [policy.rank(values[i], len(payloads[i]), time_s) for i, time_s in zip(drawn, times_s, strict=True)],
+        "priority": [
+            policy.rank(values[i], len(payloads[i]), time_s) for i, time_s in zip(drawn, times_s, strict=True)
+        ],
     }
     results = {}
     for name, ranks in orders.items():
@@ -103,8 +105,12 @@ def report(contents: Contents) -> None:
     print_table(
         ["order", "briefs", "with a detection", "value", "flat value", "the peer's score"],
         [
-            (name, each.briefs, each.with_a_detection)
-            + tuple(f"{getattr(each, key) / getattr(base, key):.2f}x" for key in ("value", "flat_value", "peers_score"))
+            (
+                name,
+                each.briefs,
+                each.with_a_detection,
+                *(f"{getattr(each, key) / getattr(base, key):.2f}x" for key in ("value", "flat_value", "peers_score")),
+            )
             for name, each in results.items()
         ],
     )

@@ -18,6 +18,7 @@ from satbrief.cli.model_options import (
     model_option,
     name_list,
 )
+from satbrief.cli.model_ships import train_ships
 from satbrief.cli.options import EXISTING_FILE, FILE, FOLDER, json_option
 from satbrief.cli.output import print_table, with_progress
 from satbrief.detect.bundle import Bundle, find_bundle
@@ -29,7 +30,7 @@ _SHARE = click.FloatRange(0.01, 0.99)
 _CLIPPED_SCORE = 0.9
 
 
-@click.group()
+@click.group(commands=[train_ships])
 def model() -> None:
     """Train, import, quantise, score and inspect models.
 

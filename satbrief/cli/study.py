@@ -2,11 +2,11 @@
 
 import click
 
-from satbrief.cli.study_imagery import bands
+from satbrief.cli.study_imagery import bands, infrared
 from satbrief.cli.study_models import ablation, bit_flips, latency, threshold
 
 
-@click.group(commands=[latency, ablation, bit_flips, threshold, bands])
+@click.group(commands=[latency, ablation, bit_flips, threshold, bands, infrared])
 def study() -> None:
     """Take a measurement. Each prints a table, and writes JSON and a plot.
 

@@ -65,7 +65,8 @@ def look(
     shares, looked = survey.shares, model if parts else None
     outcome = wire.LOOKED if looked else wire.NO_DATA if not shares.valid else wire.OVERCAST if model else wire.NO_MODEL
     detections = across_seams(parts, looked.manifest.nms_iou) if looked else Detections()
-    finding = Finding(outcome, scene.width, scene.height, georeference, shares, detections, survey.fires)
+    synthetic = bool(looked and looked.manifest.synthetic_bands)
+    finding = Finding(outcome, scene.width, scene.height, georeference, shares, detections, survey.fires, synthetic)
     return Look(finding, looked.digest if looked else None, stage_s)
 
 

@@ -72,7 +72,7 @@ def decode_brief(payload: bytes) -> Brief:
         numbers = np.array(message.boxes or [0], np.int64)
         outcome = cast(wire.Outcome, message.status & _OUTCOME_BITS)
         wire.Outcome.Name(outcome)
-        if numbers.max() >> 40:
+        if (numbers >> 40).any():
             raise ValueError("a box is out of range")
         width, height = _unpaired(numbers[:1])[0].tolist()
         steps, sizes, scores, *hulls = numbers[1:].reshape(4 if message.status & _HULLS else 3, -1)

@@ -22,7 +22,7 @@ CREATE INDEX outbox_order ON outbox (tier, rank DESC, kind, item, number, pieces
 """
 
 # What a row takes on disk beside its data: its columns, two index entries, and the slack in SQLite's pages.
-_ROW_BYTES = 160
+_ROW_BYTES = 192
 _SLACK = 1.5
 _BRIEFS_A_NOTICE = 100
 _NOTICE_BYTES = 1024

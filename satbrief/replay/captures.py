@@ -9,12 +9,14 @@ import numpy as np
 
 from satbrief.downlink.areas import Area, AreaMap, read_areas
 from satbrief.errors import SatbriefError, UsageError
+from satbrief.imagery.bands import SIX
 from satbrief.imagery.formats import images_in
 from satbrief.imagery.georeference import Floats
 from satbrief.orbit.elements import Elements
 from satbrief.orbit.track import ground_track, sun_elevation_deg
 from satbrief.replay.drawing import DrawnObject, draw_tile
-from satbrief.replay.images import RGB_PIXEL_M
+from satbrief.replay.drawing_bands import draw_bands
+from satbrief.replay.images import BANDS_PIXEL_M, RGB_PIXEL_M, write_bands
 from satbrief.replay.memory import Memory
 from satbrief.replay.scenario import MAX_CAPTURES, MAX_HOURS, CameraSettings, DeadBand, Lasting, Scenario
 
@@ -124,7 +126,11 @@ def target_areas(camera: CameraSettings) -> tuple[Area, ...]:
 
 def _drawn(kind: str, index: int, folder: Path) -> Source:
     """Drawings do not depend on the seed, so that runs with different seeds can be compared."""
-    pixels, objects = draw_tile(np.random.default_rng(index))
-    path = folder / f"simulated-rgb-{index}.jpg"
+    rng, path = np.random.default_rng(index), folder / f"simulated-{kind}-{index}.{'jpg' if kind == 'rgb' else 'tif'}"
+    if kind == "bands":
+        counts, objects = draw_bands(rng)
+        write_bands(path, counts, SIX)
+        return Source(path, tuple(objects), BANDS_PIXEL_M)
+    pixels, objects = draw_tile(rng)
     cv2.imwrite(str(path), cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 95])
     return Source(path, tuple(objects), RGB_PIXEL_M)

@@ -1,10 +1,19 @@
 import json
+import signal
+import socket
+from datetime import UTC, datetime
 
 import cv2
 import numpy as np
+import psutil
+import pytest
 
+from satbrief.daemon.control_socket import socket_path
+from satbrief.orbit.elements import design_elements
 from satbrief.replay.drawing import draw_tile
+from tests.daemon import rig
 from tests.running import running_daemon, satbrief, until
+from tests.shared_data import DATA, needs_data
 
 
 def test_a_tile_in_the_inbox_shows_in_status_and_metrics(tmp_path):
@@ -18,3 +27,58 @@ def test_a_tile_in_the_inbox_shows_in_status_and_metrics(tmp_path):
         assert "satbrief_link_simulated 1.0" in daemon.metrics()
         assert "The link is simulated" in daemon.log
     assert daemon.process.returncode == 0
+
+
+def test_only_its_user_and_group_reach_the_socket_and_only_loopback_is_open(default_daemon):
+    assert (default_daemon.state / "control.sock").stat().st_mode & 0o777 == 0o660
+    processes = [psutil.Process(default_daemon.process.pid), rig.worker_of(default_daemon)]
+    sockets = [each for process in processes for each in process.net_connections("inet")]
+    assert {address.ip for each in sockets for address in (each.laddr, each.raddr) if address} == {"127.0.0.1"}
+
+
+@pytest.mark.parametrize(
+    "line", [b"\n", b"\xff\xfe\n", b'{"command": "reboot"}\n', b"[" * 100_000 + b"\n"], ids=range(4)
+)
+def test_nonsense_on_the_socket_is_answered_and_changes_nothing(default_daemon, line):
+    with socket.socket(socket.AF_UNIX) as client, socket_path(default_daemon.state) as path:
+        client.connect(path)
+        client.sendall(line)
+        assert json.loads(client.makefile().readline())["ok"] is False
+    assert default_daemon.status()["mode"] == "running"
+
+
+def test_bad_settings_stop_the_start_and_every_error_is_listed(tmp_path):
+    (config := tmp_path / "bad.toml").write_text(
+        '[detect]\ndeadline_ms = -1\nthread = 2\n[link]\nrate_bps = "fast"\n[[stations]]\nname = "Atlantis"'
+    )
+    said = satbrief("run", "--config", config, "--state", tmp_path / "state", status=2).stderr
+    assert all(key in said for key in ("detect.deadline_ms", "detect.thread:", "link.rate_bps", "Atlantis"))
+    assert not (tmp_path / "state").exists()
+
+
+def test_a_reload_applies_new_settings_or_keeps_the_old(tmp_path):
+    with running_daemon(tmp_path, "[detect]\nthreshold = 0.3") as daemon:
+        daemon.config.write_text("[detect]\nthreshold = 7")
+        daemon.process.send_signal(signal.SIGHUP)
+        until(lambda: "The old settings stay" in daemon.log)
+        assert daemon.status()["threshold"] == 0.3
+        assert "satbrief_reload_refused 1.0" in daemon.metrics()
+        daemon.config.write_text("[detect]\nthreshold = 0.7")
+        daemon.process.send_signal(signal.SIGHUP)
+        until(lambda: daemon.log.count("Ready.") == 2)
+        assert (daemon.status()["threshold"], daemon.status()["settings"]) == (0.7, "in force")
+
+
+@needs_data
+def test_decayed_elements_stop_a_first_start_but_never_a_later_one(tmp_path):
+    decayed = f'[orbit]\nelements = "{DATA}/orbit/tle/decaying_55897_2025.tle"'
+    (tmp_path / "first.toml").write_text(decayed)
+    arguments = ["--config", tmp_path / "first.toml", "--state", tmp_path / "new", "--metrics", "127.0.0.1:0"]
+    assert "orbit.elements" in satbrief("run", *arguments, status=2).stderr
+    with running_daemon(tmp_path):
+        pass
+    with running_daemon(tmp_path, decayed) as daemon:
+        assert until(lambda: rig.alerts(daemon.state, "elements"))
+        assert daemon.status()["window"] is None
+        assert daemon.ask("elements", elements=design_elements(datetime.now(UTC), 550, None, 10.5).to_text()).ok
+        assert until(lambda: daemon.status()["window"])

@@ -41,7 +41,9 @@ def projected(crs, lat, lon, step, side):
         east, north = to_degrees.transform(*georeference.locate(x, y)[::-1], direction="INVERSE")
         return np.hypot((east - left) / step - x, (top - north) / step - y).max()
 
-    return Georeference.fitted(side, side, lambda x, y: to_degrees.transform(left + x * step, top - y * step)[::-1]), error_px
+    return Georeference.fitted(
+        side, side, lambda x, y: to_degrees.transform(left + x * step, top - y * step)[::-1]
+    ), error_px
 
 
 @quick

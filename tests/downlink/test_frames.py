@@ -128,7 +128,9 @@ def test_spacepackets_reads_our_frames_and_packets():
 def test_ccsdspy_reads_our_packets():
     payloads = numbered([30, 480, 3000, 7, 200])
     stream = io.BytesIO(b"".join(frame[DATA] for frame in framed(payloads)))
-    layout = ccsdspy.VariableLength([ccsdspy.PacketArray("data", "uint", 8, array_shape="expand")])
+    layout = ccsdspy.VariableLength(
+        [ccsdspy.PacketArray(name="data", data_type="uint", bit_length=8, array_shape="expand")]
+    )
     assert [each.tobytes() for each in layout.load(ccsdspy.split_by_apid(stream)[263])["data"]] == payloads
 
 

@@ -76,7 +76,9 @@ def test_lossless_reflectance_keeps_every_band_and_value_and_can_be_read_again(t
         assert np.array_equal(scene.read(scene.extent).plane("B11"), planes[4])
 
 
-@pytest.mark.parametrize(("side", "region", "cause"), [(640, Region(600, 0, 41, 9), "not inside"), (3000, None, "limited")])
+@pytest.mark.parametrize(
+    ("side", "region", "cause"), [(640, Region(600, 0, 41, 9), "not inside"), (3000, None, "limited")]
+)
 def test_a_request_that_cannot_be_met_says_why(side, region, cause):
     with pytest.raises(SatbriefError, match=cause):
         cut_out(Scene(side, side, (), None, None), region, False)

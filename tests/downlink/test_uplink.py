@@ -77,7 +77,9 @@ _VALUES = st.recursive(st.integers() | st.floats() | st.text("019,=.-aé") | st.
 @given(st.sampled_from(list(COMMANDS)), st.dictionaries(_FIELDS, _VALUES, max_size=2))
 def test_any_arguments_are_refused_or_survive_the_uplink(name, arguments):
     try:
-        command = build_command(name, {key: value for key, value in arguments.items() if key in COMMANDS[name].model_fields})
+        command = build_command(
+            name, {key: value for key, value in arguments.items() if key in COMMANDS[name].model_fields}
+        )
     except UsageError:
         return
     assert decompress_command(compress_command(command)) == command
@@ -85,7 +87,9 @@ def test_any_arguments_are_refused_or_survive_the_uplink(name, arguments):
 
 def test_the_manual_lists_each_command_as_the_table_has_it():
     page = (Path(__file__).parents[2] / "docs" / "commands.md").read_text()
-    rows = re.findall(r"^\| `([a-z-]+)([^`]*)` \| (.*) \|$", page.partition("## Commands")[2].partition("\n## ")[0], re.M)
+    rows = re.findall(
+        r"^\| `([a-z-]+)([^`]*)` \| (.*) \|$", page.partition("## Commands")[2].partition("\n## ")[0], re.M
+    )
     assert [(name, shlex.split(example), text) for name, example, text in rows] == [
         (kind.name, shlex.split(kind.example), kind.__doc__) for kind in COMMANDS.values()
     ]

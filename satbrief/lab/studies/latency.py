@@ -83,9 +83,13 @@ def study_latency(bundle: Bundle, paths: list[Path], runs: int, deadline_ms: flo
     own = "static INT8" if static is bundle else "float, live weights"
     stages: list[Row] = [{"stage": stage, **_percentiles(times)} for stage, times in forms[own].ms.items()]
     totals: list[Row] = [
-        {"form": name, "bytes": form.size, "network p50": float(np.median(form.ms["network"]))}
-        | _percentiles(form.ms["all"])
-        | {"late": sum(each > deadline_ms for each in form.ms["all"])}
+        {
+            "form": name,
+            "bytes": form.size,
+            "network p50": float(np.median(form.ms["network"])),
+            **_percentiles(form.ms["all"]),
+            "late": sum(each > deadline_ms for each in form.ms["all"]),
+        }
         for name, form in forms.items()
     ]
     figure = Figure((7, 4), layout="constrained")
