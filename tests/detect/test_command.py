@@ -1,0 +1,92 @@
+import json
+import subprocess
+
+import cv2
+import pytest
+
+from bench import ships
+from satbrief.detect.batch import load_model
+from satbrief.detect.bundle import Bundle, find_bundle
+from tests.daemon import rig
+from tests.detect.test_scenes import sea_with_ships
+from tests.imagery.files import write_stack
+from tests.running import SATBRIEF, detect, satbrief
+from tests.shared_data import DATA, needs_data
+
+FOUND = DATA / "multispectral" / "as-found"
+
+
+@pytest.fixture(scope="module")
+def tiles(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tiles")
+    for seed in range(6):
+        (folder / f"{seed}.jpg").write_bytes(rig.drawn(seed))
+    write_stack(folder / "sea.tif", sea_with_ships(128, 128, [(60, 60)]))
+    return folder
+
+
+def test_lines_have_the_documented_keys_and_any_thread_count_gives_the_same(tiles):
+    before = sorted(tiles.iterdir())
+    lines = detect(tiles, "--threads", 1)
+    assert lines == detect(tiles, "--threads", 3)
+    assert [(line["file"], line["status"]) for line in lines] == [(str(path), "ok") for path in before]
+    first, [ship] = lines[0]["detections"][0], lines[-1]["detections"]
+    assert first.keys() == {"class", "confidence", "box", "lat", "lon"}
+    assert (first["lat"], first["lon"]) == (None, None)
+    # 600 m east and south of 500,000 E 6,000,000 N in UTM zone 33.
+    assert (ship["lat"], ship["lon"]) == pytest.approx((54.1427, 15.0092), abs=4e-4)
+    assert sorted(tiles.iterdir()) == before
+
+
+def test_geojson_and_previews_are_written_when_asked(tiles, tmp_path):
+    lines = detect(tiles, "--geojson", tmp_path / "found.geojson", "--previews", tmp_path / "previews")
+    features = json.loads((tmp_path / "found.geojson").read_text())["features"]
+    assert len(features) == sum(len(line["detections"]) for line in lines)
+    assert [cv2.imread(str(path)).ndim for path in (tmp_path / "previews").iterdir()] == [3] * len(lines)
+
+
+def test_an_unreadable_file_is_named_and_the_next_one_runs(tiles, tmp_path):
+    (tmp_path / "cut.jpg").write_bytes(rig.drawn()[:5000])
+    bad, missing, good = detect(tmp_path / "cut.jpg", tmp_path / "missing.png", tiles / "0.jpg", status=1)
+    assert [line["status"] for line in (bad, missing, good)] == ["unreadable", "unreadable", "ok"]
+    assert "No such file" in missing["reason"]
+
+
+def test_a_closed_pipe_ends_it_quietly(tiles):
+    command = [*SATBRIEF, "detect", "--json", *[tiles] * 3]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
+
+
+@needs_data
+def test_files_as_found_are_refused_with_what_to_pass():
+    lines = detect(FOUND, status=1)
+    assert len(lines) == 9
+    assert [
+        line["file"] for line in lines if "--sensor" not in line["reason"] and "--offset" not in line["reason"]
+    ] == []
+
+
+@needs_data
+@pytest.mark.parametrize(
+    ("name", "offset", "status"),
+    [("bands-clear", 0, "ok"), ("bands-overcast-offset", -1000, "overcast"), ("bands-jp2-900m", 0, "no-model")],
+)
+def test_folders_as_found_are_read_once_the_offset_is_given(name, offset, status):
+    [line] = detect(FOUND / name, "--sensor", "sentinel2-l2a", "--offset", offset)
+    assert line["status"] == status
+
+
+@needs_data
+def test_the_ship_model_finds_what_ais_reports_and_little_on_empty_seas():
+    model = load_model(Bundle.load(find_bundle("ships")))
+    pairs = ships.against_ais(DATA / "multispectral", model)
+    assert sum(found is not None for _, found in pairs) >= 0.9 * len(pairs) > 0
+    assert sum(ships.false_ships(DATA / "multispectral", model).values()) <= 3
+
+
+@needs_data
+def test_the_aerial_model_scores_on_real_tiles():
+    score = json.loads(satbrief("model", "evaluate", DATA / "aerial" / "val.json", "--json").stdout)
+    assert score["map50"] >= 0.72

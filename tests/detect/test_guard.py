@@ -1,0 +1,97 @@
+import threading
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from satbrief.detect.batch import load_model
+from satbrief.detect.bundle import Bundle, BundleError, find_bundle, shipped_bundles
+from satbrief.detect.golden import GoldenCopies, UnrepairableError
+from satbrief.detect.probe import probed
+from satbrief.imagery.pixels import square_roots
+from satbrief.replay.drawing_bands import draw_bands
+from tests.daemon import rig
+
+AERIAL = Bundle.load(find_bundle("aerial"))
+
+
+def outputs_of(model, pixels):
+    """What the boxes are decoded from: the network's integers, and their scales."""
+    tensors = model.weights.tensors
+    with np.errstate(all="ignore"):
+        return b"".join(
+            ((each - float(tensors[f"{name}.zero"])) * float(tensors[f"{name}.scale"])).tobytes()
+            for name, each in model.network(pixels).items()
+        )
+
+
+@pytest.mark.parametrize("folder", shipped_bundles(), ids=lambda folder: folder.name)
+def test_damage_to_any_tensor_reaches_the_output_and_a_repair_restores_it_exactly(folder):
+    model = load_model(Bundle.load(folder))
+    pixels = np.ascontiguousarray(rig.drawn_pixels()[::5, ::5])
+    if len(model.manifest.bands) > 3:
+        pixels = square_roots(list(draw_bands(np.random.default_rng(1))[0][:5, ::5, ::5] / np.float32(1e4)), white=1)
+    clean, unreached = outputs_of(model, pixels), []
+    for tensor in model.manifest.tensors:
+        bit = {"weight": 6, "bias": 20, "scale": 24, "zero-point": 5}[tensor.kind]
+        flipped = model.weights.flip(1 << 20, 0, None, bit, tensor.name)
+        if outputs_of(model, pixels) == clean:
+            unreached.append(tensor.name)
+        model.weights.verify()
+        assert model.weights.take_repairs() == (flipped, [tensor.name])
+        assert outputs_of(model, pixels) == clean
+    assert unreached == []
+
+
+def test_a_run_is_repeated_if_another_thread_repairs_what_it_had_read():
+    model, runs = load_model(AERIAL), []
+
+    def compute():
+        if not runs:
+            model.weights.flip(5000, 0, "weight", 6)
+        runs.append(probed(model.network, model.manifest))
+        (other := threading.Thread(target=model.weights.verify)).start()
+        other.join()
+        return runs[-1]
+
+    result = model.weights.guarded(compute)
+    assert not np.array_equal(runs[0], result)
+    assert np.array_equal(result, probed(model.network, model.manifest))
+
+
+@settings(max_examples=15)
+@given(st.lists(st.integers(0, len(AERIAL.packed) - 1), min_size=3, max_size=9, unique=True), st.booleans())
+def test_copies_that_are_all_damaged_in_different_places_give_the_whole(tmp_path_factory, places, in_one_block):
+    places = sorted({place % 1000 for place in places}) if in_one_block else places
+    copies, live = GoldenCopies.install(tmp_path_factory.mktemp("golden"), AERIAL), bytearray(AERIAL.packed)
+    stored = [bytearray(path.read_bytes()) for path in copies.paths]
+    for turn, place in enumerate(places):
+        if turn % 3 == 2:
+            live[place] ^= 0x41
+        else:
+            stored[turn % 3][place + 4 * (place // 1024)] ^= 0x41
+    for path, content in zip(copies.paths, stored, strict=True):
+        path.write_bytes(content)
+    assert copies.recover(bytes(live)) == AERIAL.packed
+
+
+def test_copies_that_agree_on_a_wrong_byte_are_never_trusted(tmp_path):
+    copies = GoldenCopies.install(tmp_path, AERIAL)
+    for path in copies.paths:
+        path.write_bytes(b"?" + path.read_bytes()[1:])
+    with pytest.raises(UnrepairableError):
+        copies.recover(b"?" + AERIAL.packed[1:])
+
+
+def test_a_damaged_bundle_names_the_tensor():
+    tensor, model = AERIAL.manifest.tensors[20], bytearray(AERIAL.model)
+    model[tensor.offset] ^= 1
+    with pytest.raises(BundleError, match=tensor.name):
+        Bundle.parse(AERIAL.manifest_json, bytes(model), "it")
+
+
+def test_a_model_that_gives_another_answer_than_its_manifest_is_refused():
+    reversed_answer = AERIAL.manifest.model_copy(update={"known_answer": AERIAL.manifest.known_answer[::-1]})
+    with pytest.raises(BundleError, match="self-test"):
+        load_model(Bundle.parse(reversed_answer.model_dump_json().encode(), AERIAL.model, "it"))

@@ -1,0 +1,125 @@
+from functools import cache
+
+import cv2
+import numpy as np
+import pytest
+
+from satbrief.detect.batch import load_model
+from satbrief.detect.bundle import Bundle, shipped_bundles
+from satbrief.detect.cores import allowed_cores
+from satbrief.detect.decode import survivors
+from satbrief.detect.detector import look
+from satbrief.detect.seams import CORE_PX
+from satbrief.imagery.bands import SIX
+from satbrief.imagery.findings import Detections
+from satbrief.proto import link_pb2 as wire
+from satbrief.settings import Sensor
+from tests.daemon import rig
+from tests.imagery.files import NAMES, uniform, write_raster, write_stack
+
+SEA = (0.03, 0.035, 0.018, 0.008, 0.005, 0.004)
+DECK = (0.16, 0.17, 0.2, 0.24, 0.28, 0.22)
+CLOUD = (0.60, 0.60, 0.60, 0.62, 0.45, 0.30)
+
+
+@cache
+def models():
+    return [load_model(Bundle.load(folder)) for folder in shipped_bundles()]
+
+
+def sea_with_ships(width, height, centres):
+    """Each ship is 20 px long and lies east to west."""
+    grain = np.random.default_rng(0).normal(0, 8, (6, height, width))
+    planes = (np.multiply(SEA, 1e4)[:, None, None] + grain).clip(1).astype(np.uint16)
+    for x, y in centres:
+        planes[:, y - 2 : y + 2, x - 10 : x + 10] = uniform(DECK, 1)
+    return planes
+
+
+def centres_in(path):
+    return np.array(sorted(look(path, models()).finding.detections.centres.tolist(), key=lambda centre: centre[1]))
+
+
+@pytest.mark.parametrize(
+    ("width", "height", "ships"),
+    [
+        (1120, 640, [(CORE_PX, 100), (CORE_PX - 5, 200), (CORE_PX + 3, 300), (640, 400)]),
+        (1120, 640, [(CORE_PX, 300), (CORE_PX, 312)]),
+        (1100, 1100, [(CORE_PX, CORE_PX)]),
+        (700, 700, [(680, 680)]),
+        (40, 40, [(20, 20)]),
+    ],
+    ids=["across a seam", "side by side", "on four windows", "by the padding", "tiny"],
+)
+def test_each_ship_gets_one_box(tmp_path, width, height, ships):
+    found = centres_in(write_stack(tmp_path / "sea.tif", sea_with_ships(width, height, ships)))
+    assert found.shape == (len(ships), 2)
+    assert np.abs(found - ships).max() <= 3
+
+
+def test_a_ship_has_a_length_and_an_axis(tmp_path):
+    finding = look(write_stack(tmp_path / "sea.tif", sea_with_ships(128, 128, [(60, 60)])), models()).finding
+    [length_m], [axis_deg] = finding.georeference.measure(finding.detections.centres, finding.detections.hulls)
+    assert (length_m, axis_deg) == (pytest.approx(200, abs=40), pytest.approx(90, abs=8))
+
+
+def test_a_ship_in_a_harbor_gives_both():
+    found = Detections(np.array([[9, 9, 50, 50]] * 3), np.array([0, 3, 0]), np.array([0.9, 0.8, 0.7]))
+    assert survivors(found, 0.5).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("nothing", [0, np.nan])
+def test_half_a_tile_without_data_gives_the_ship_in_the_other_half(tmp_path, nothing):
+    planes = sea_with_ships(256, 256, [(200, 100)]) / np.float32(1e4)
+    planes[..., :128] = nothing
+    finding = look(write_raster(tmp_path / "half.tif", planes, NAMES), models()).finding
+    assert finding.shares.valid == 0.5
+    assert finding.detections.centres.tolist() == [pytest.approx([200, 100], abs=3)]
+
+
+@pytest.mark.parametrize(
+    ("spectrum", "pixel_m", "outcome"),
+    [((0,) * 6, 10, wire.NO_DATA), (CLOUD, 10, wire.OVERCAST), (SEA, 900, wire.NO_MODEL), (SEA, 10, wire.LOOKED)],
+)
+def test_not_looked_at_is_never_nothing_there(tmp_path, spectrum, pixel_m, outcome):
+    seen = look(write_stack(tmp_path / "tile.tif", uniform(spectrum), pixel_m=pixel_m), models())
+    assert (seen.finding.outcome, len(seen.finding.detections)) == (outcome, 0)
+    assert (seen.digest is not None) == (outcome == wire.LOOKED)
+
+
+def test_the_model_is_chosen_by_bands_and_pixel_size(tmp_path):
+    names = {model.digest: model.manifest.name for model in models()} | {None: None}
+
+    def chosen(count, pixel_m):
+        path = write_raster(tmp_path / "tile.tif", uniform(SEA)[:count], NAMES[:count], 1e-4, pixel_m=pixel_m)
+        return names[look(path, models()).digest]
+
+    assert [chosen(6, 10), chosen(5, 10), chosen(6, 0.5), chosen(3, 0.5)] == ["ships", "ships", "aerial", "aerial"]
+    assert [chosen(3, 10), chosen(4, 10)] == [None, None]
+
+
+def test_bands_in_another_order_or_format_give_the_same_detections(tmp_path):
+    planes, order = sea_with_ships(200, 150, [(50, 50), (120, 90)]), [3, 0, 5, 2, 4, 1]
+    np.save(tmp_path / "sea.npy", planes)
+    results = [
+        look(write_stack(tmp_path / "plain.tif", planes), models()),
+        look(write_raster(tmp_path / "mixed.tif", planes[order], [NAMES[i].lower() for i in order], 1e-4), models()),
+        look(tmp_path / "sea.npy", models(), sensor=Sensor(bands=SIX, scale=1e-4, offset=0, pixel_m=10)),
+    ]
+    boxes = [each.finding.detections.boxes.tolist() for each in results]
+    assert len(boxes[0]) == 2
+    assert boxes[0] == boxes[1] == boxes[2]
+
+
+def test_rgb_gives_no_cloud_figure(tmp_path):
+    cv2.imwrite(str(tmp_path / "tile.png"), rig.drawn_pixels())
+    assert look(tmp_path / "tile.png", models()).finding.shares.cloud is None
+
+
+@pytest.mark.parametrize(("quota", "cores"), [("100000 100000", 1), ("20000 100000", 1), ("max 100000", None)])
+def test_threads_follow_the_cgroup_quota(tmp_path, quota, cores):
+    (tmp_path / "system.slice" / "satbrief.service").mkdir(parents=True)
+    (tmp_path / "membership").write_text("0::/system.slice/satbrief.service\n")
+    unlimited = allowed_cores(tmp_path, tmp_path / "membership")
+    (tmp_path / "system.slice" / "cpu.max").write_text(quota)
+    assert allowed_cores(tmp_path, tmp_path / "membership") == (cores or unlimited)
