@@ -15,7 +15,6 @@ from pydantic import (
     Field,
     ValidationError,
     ValidationInfo,
-    field_validator,
     model_validator,
 )
 
@@ -62,12 +61,13 @@ Share = Annotated[float, Field(ge=0, le=1)]
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    @field_validator("*", mode="before")
+    @model_validator(mode="before")
     @classmethod
-    def _true_is_not_one(cls, value: object, info: ValidationInfo) -> object:
-        if isinstance(value, bool) and cls.model_fields[info.field_name or ""].annotation not in (bool, bool | None):
-            raise ValueError("it does not take true or false")
-        return value
+    def _true_is_not_one(cls, given: Any) -> Any:
+        """As a word, it still suits a switch, and no longer a number."""
+        if not isinstance(given, dict):
+            return given
+        return {key: str(value).lower() if isinstance(value, bool) else value for key, value in given.items()}
 
 
 class Sensor(Section):

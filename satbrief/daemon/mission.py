@@ -35,7 +35,7 @@ class Mission:
 
 
 def load_mission(path: Path | None, metrics: Address | None, require_link: bool) -> Mission:
-    settings = load_toml(Settings, path) if path else Settings()
+    settings = load_toml(Settings, path, _problems_of) if path else Settings()
     if require_link and not settings.link.kind:
         raise UsageError(
             f'Set link.kind in {path or "the settings"} to "udp" or "simulated". '
@@ -82,6 +82,14 @@ def plan_mission(settings: Settings) -> Mission:
     if problems:
         raise UsageError("\n  ".join(["The settings have errors:", *problems, *filter(None, [bundle_problem])]))
     return Mission(settings, tuple(stations) or DEFAULT_STATIONS, elements, areas, key, bundles, bundle_problem)
+
+
+def _problems_of(settings: Settings) -> list[str]:
+    try:
+        plan_mission(settings)
+    except UsageError as error:
+        return str(error).split("\n  ")[1:]
+    return []
 
 
 def _station(given: StationSettings) -> Station:

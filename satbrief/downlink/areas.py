@@ -25,12 +25,6 @@ def _closed(ring: list[tuple[float, float]]) -> list[tuple[float, float]]:
     return ring
 
 
-def _not_a_flag(weight: object) -> object:
-    if isinstance(weight, bool):
-        raise ValueError("it must be a number")
-    return weight
-
-
 _Point = Annotated[
     tuple[Annotated[float, Field(ge=-180, le=180)], Annotated[float, Field(ge=-90, le=90)]],
     BeforeValidator(lambda point: point[:2] if isinstance(point, list) else point),
@@ -41,7 +35,7 @@ _Ring = Annotated[list[_Point], Field(min_length=3), AfterValidator(_closed)]
 class Area(Section):
     """One polygon: an outline and its holes, as longitude and latitude."""
 
-    weight: Annotated[float, BeforeValidator(_not_a_flag)] = Field(ge=0, le=1000)
+    weight: float = Field(ge=0, le=1000)
     rings: list[_Ring] = Field(min_length=1)
 
 

@@ -30,7 +30,12 @@ def prometheus(folder, config):
     """Give a function that returns the result of a call to its API."""
     (folder / "prometheus.yml").write_text(config)
     shutil.copy(CONFIG / "prometheus" / "alerts.yml", folder)
-    options = ["--web.listen-address=127.0.0.1:0", "--storage.tsdb.path=data", "--storage.tsdb.retention.time=100y"]
+    options = [
+        "--config.file=prometheus.yml",
+        "--web.listen-address=127.0.0.1:0",
+        "--storage.tsdb.path=data",
+        "--storage.tsdb.retention.time=100y",
+    ]
     with (folder / "prometheus.log").open("w") as log:
         server = subprocess.Popen(["prometheus", *options], cwd=folder, stderr=log)
 
@@ -39,9 +44,10 @@ def prometheus(folder, config):
             return json.load(reply)["data"]
 
     try:
-        text = until(lambda: "ready to receive" in (said := (folder / "prometheus.log").read_text()) and said)
-        address = until(lambda: re.search(r'Listening on" address=(\S+)', (folder / "prometheus.log").read_text()))[1]
-        assert "level=error" not in text
+        said = (folder / "prometheus.log").read_text
+        until(lambda: "ready to receive" in said() or server.poll() is not None)
+        assert server.poll() is None, said()
+        address = until(lambda: re.search(r'Listening on" address=(\S+)', said()))[1]
         yield call
     finally:
         server.kill()

@@ -28,7 +28,7 @@ def test_the_example_has_every_key_and_its_values_are_the_defaults(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("[detect]\nthreshold = true", "true or false"),
+        ("[detect]\nthreshold = true", "valid number"),
         ("[detect]\nthreshold = nan", "finite"),
         ("[Detect]\nthreshold = 0.5", "unknown key"),
         ("[detect]\nthreshold = 0,5", "line 2"),
