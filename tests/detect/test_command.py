@@ -49,7 +49,7 @@ def test_an_unreadable_file_is_named_and_the_next_one_runs(tiles, tmp_path):
     (tmp_path / "cut.jpg").write_bytes(rig.drawn()[:5000])
     bad, missing, good = detect(tmp_path / "cut.jpg", tmp_path / "missing.png", tiles / "0.jpg", status=1)
     assert [line["status"] for line in (bad, missing, good)] == ["unreadable", "unreadable", "ok"]
-    assert "No such file" in missing["reason"]
+    assert "no such file" in missing["reason"]
 
 
 def test_a_closed_pipe_ends_it_quietly(tiles):

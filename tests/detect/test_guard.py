@@ -34,7 +34,7 @@ def test_damage_to_any_tensor_reaches_the_output_and_a_repair_restores_it_exactl
         pixels = square_roots(list(draw_bands(np.random.default_rng(1))[0][:5, ::5, ::5] / np.float32(1e4)), white=1)
     clean, unreached = outputs_of(model, pixels), []
     for tensor in model.manifest.tensors:
-        bit = {"weight": 6, "bias": 20, "scale": 24, "zero-point": 5}[tensor.kind]
+        bit = {"weight": 6, "bias": 20, "scale": 24, "zero-point": 7}[tensor.kind]
         flipped = model.weights.flip(1 << 20, 0, None, bit, tensor.name)
         if outputs_of(model, pixels) == clean:
             unreached.append(tensor.name)

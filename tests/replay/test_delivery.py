@@ -73,9 +73,10 @@ def test_an_upload_resumes_across_passes_and_restarts_and_then_takes_over(memory
     ]
     with flown(bench(0.15, 1, timeline=timeline), memory=memory) as (flight, _, _):
         orders = flight.archive.orders()
-        sent = flight.last_readings["uplink/accepted"]
+        stored_s = next(flight.archive.items(wire.REPLY)).received_s - flight.start_s
     assert newer.digest in json.loads(orders[1].answer)["models"]
-    assert sent < orders[0].parts  # Since the restart.
+    from_scratch_s = orders[0].parts * 900 * 8 / 4000
+    assert 190 < stored_s < 190 + from_scratch_s
 
 
 @pytest.mark.parametrize("by_s", [-600, -1_782_000_000], ids=["ten minutes back", "1970"])
