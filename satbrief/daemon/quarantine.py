@@ -13,6 +13,8 @@ _ENTRY_BYTES = 4 * 4096
 """Two folders and two small files."""
 _CHECKS_A_TURN = 4
 _MAX_NAME_BYTES = 255
+_ROUNDING_NS = 1_000_000
+"""A folder that is restored from an archive has times that are a little off."""
 _REASON = "reason.txt"
 _MARK = "size-when-set-aside"
 _FILES = "files"
@@ -54,7 +56,7 @@ class Quarantine:
             entry = self._watched[-1]
             with suppress(FileNotFoundError, ValueError):  # Someone has tidied the folder.
                 size, written_ns = map(int, (entry / _MARK).read_text().split())
-                if size_of(entry / _FILES) > size or _last_written_ns(entry) != written_ns:
+                if size_of(entry / _FILES) > size or _last_written_ns(entry) > written_ns + _ROUNDING_NS:
                     self._return(entry, inbox)
 
     def _return(self, entry: Path, inbox: Path) -> None:

@@ -5,17 +5,16 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import cv2
-import numpy as np
 
 from satbrief.detect.model import Model
+from satbrief.detect.plausible import plausible
 from satbrief.detect.seams import across_seams, cores
 from satbrief.imagery.findings import Detections, Finding, Look
 from satbrief.imagery.read import open_scene
-from satbrief.imagery.scene import Region, Scene
-from satbrief.imagery.screening import STEP
+from satbrief.imagery.scene import Scene
 from satbrief.imagery.sensors import nominal_pixel_m
 from satbrief.imagery.sidecar import Corners
-from satbrief.imagery.survey import Screened, Survey
+from satbrief.imagery.survey import Survey
 from satbrief.proto import link_pb2 as wire
 from satbrief.settings import ANY_SENSOR, Sensor
 
@@ -23,8 +22,6 @@ from satbrief.settings import ANY_SENSOR, Sensor
 cv2.setNumThreads(1)
 
 _PIXEL_SIZE_SLACK = 2.0
-_SURROUNDINGS_PX = 8
-_MOSTLY = 0.75
 
 
 def look(
@@ -60,7 +57,7 @@ def look(
             screened = survey.add(pixels, window, core)
             finished("screen")
             if model and screened.worth_a_look:
-                parts.append(_in_view(model.detect(pixels, window, core, scene.extent, threshold), screened, window))
+                parts.append(plausible(model.detect(pixels, window, core, scene.extent, threshold), screened, window))
                 finished("detect")
     shares, looked = survey.shares, model if parts else None
     outcome = wire.LOOKED if looked else wire.NO_DATA if not shares.valid else wire.OVERCAST if model else wire.NO_MODEL
@@ -79,23 +76,3 @@ def _suited(models: Sequence[Model], scene: Scene, pixel_m: float | None) -> Mod
         return near and set(model.manifest.bands) <= set(scene.bands)
 
     return max(filter(suits, models), key=lambda model: len(model.manifest.bands), default=None)
-
-
-def _in_view(found: Detections, screened: Screened, window: Region) -> Detections:
-    """Drop the boxes that lie mostly on pixels without data, or amid cloud or snow."""
-    blank, cover = screened.blank, screened.cover
-    if blank is None and cover is None:
-        return found
-    whole = Region(0, 0, window.width, window.height)
-    hidden = cover.opaque | cover.snow if cover else None
-
-    def in_view(box: Region) -> bool:
-        if blank is not None and cv2.mean(blank[box.slices])[0] > _MOSTLY * 255:
-            return False
-        around = (
-            slice(span.start // STEP, -(-span.stop // STEP)) for span in box.grown(_SURROUNDINGS_PX, whole).slices
-        )
-        return hidden is None or bool(hidden[*around].mean() <= _MOSTLY)
-
-    boxes = (found.boxes - (window.x, window.y, 0, 0)).clip(0).tolist()
-    return found[np.array([in_view(Region(*box)) for box in boxes], bool)]

@@ -21,6 +21,7 @@ _FIRE_REACH = np.ones((9, 9), np.uint8)
 class Screened:
     """One window. The masks include the context around its core."""
 
+    pixels: Pixels
     blank: Bytes | None
     """None when every pixel has data."""
     cover: Cover | None
@@ -46,7 +47,7 @@ class Survey:
                 self._add_fires(flames[inner.slices], core)
         self._counts.update(counts)
         overcast = counts["opaque"] > _OVERCAST * counts["valid"]
-        return Screened(blank if blank_px else None, cover, blank_px < counts["pixels"] and not overcast)
+        return Screened(pixels, blank if blank_px else None, cover, blank_px < counts["pixels"] and not overcast)
 
     @property
     def shares(self) -> Shares:

@@ -63,6 +63,12 @@ def test_a_ship_has_a_length_and_an_axis(tmp_path):
     assert (length_m, axis_deg) == (pytest.approx(200, abs=40), pytest.approx(90, abs=8))
 
 
+def test_a_streak_of_foam_is_no_ship(tmp_path):
+    planes = sea_with_ships(128, 128, [(60, 30), (60, 90)])
+    planes[4:, 60:] = 40
+    assert centres_in(write_stack(tmp_path / "sea.tif", planes)).tolist() == [pytest.approx([60, 30], abs=3)]
+
+
 def test_a_ship_in_a_harbor_gives_both():
     found = Detections(np.array([[9, 9, 50, 50]] * 3), np.array([0, 3, 0]), np.array([0.9, 0.8, 0.7]))
     assert survivors(found, 0.5).tolist() == [0, 1]

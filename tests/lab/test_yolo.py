@@ -10,6 +10,8 @@ from satbrief.detect.batch import load_model
 from satbrief.detect.bundle import Bundle
 from satbrief.detect.detector import look
 from satbrief.errors import SatbriefError, UsageError
+from satbrief.imagery.pixels import Photo
+from satbrief.lab.yolo.int8 import quantised_yolo
 from tests.daemon import rig
 from tests.running import running_daemon
 
@@ -21,17 +23,17 @@ def export(path, channels=3, shared_scale=False):
     cells = [
         (x + s / 2, y + s / 2, s, s) for s in (8, 16, 32) for y in range(0, SIDE_PX, s) for x in range(0, SIDE_PX, s)
     ]
-    weight = np.zeros((2, channels, 8, 8), np.float32)
-    weight[0, 0] = weight[1, 2] = 12 / 64
     tensors = {
-        "weight": weight,
+        "means": np.eye(3, channels, dtype=np.float32)[..., None, None] * np.full((8, 8), 1 / 64, np.float32),
+        "weight": np.array([[12, -12, 0], [0, -12, 12]], np.float32)[..., None, None],
         "bias": np.array([-9, -9], np.float32),
         "shape": np.array([1, 2, -1]),
         "coarse": np.zeros((1, 2, len(cells) - 256), np.float32),
         "boxes": np.array(cells, np.float32).T[None],
     }
     nodes = [
-        helper.make_node("Conv", ["images", "weight", "bias"], ["logits"], strides=[8, 8]),
+        helper.make_node("Conv", ["images", "means"], ["colours"], strides=[8, 8]),
+        helper.make_node("Conv", ["colours", "weight", "bias"], ["logits"]),
         helper.make_node("Sigmoid", ["logits"], ["grid"]),
         helper.make_node("Reshape", ["grid", "shape"], ["fine"]),
         helper.make_node("Concat", ["fine", "coarse"], ["scores"], axis=2),
@@ -97,11 +99,8 @@ def test_an_export_whose_boxes_and_scores_share_a_scale_is_refused(command):
 
 
 def test_calibration_on_tiles_with_low_scores_does_not_cap_the_scores(command, tmp_path):
-    from satbrief.imagery.pixels import Photo
-    from satbrief.lab.yolo.int8 import quantised_yolo
-
     command("model", "import", export("best.onnx"), "--out", "yolo")
-    specks = np.where(np.indices((128, 128, 3))[0] % 2, 255, 0).astype(np.uint8)
-    in_int8 = quantised_yolo(Bundle.load(tmp_path / "yolo"), [Photo(specks)])
+    greys = np.linspace(0, 255, 128 * 128 * 3).reshape(128, 128, 3).round().astype(np.uint8)
+    in_int8 = quantised_yolo(Bundle.load(tmp_path / "yolo"), [Photo(greys)])
     found = look(picture(tmp_path / "tile.png", 128, 128, 40, 16, 8), [load_model(in_int8)]).finding.detections
     assert found.confidences.tolist() == [pytest.approx(0.95, abs=0.03)]

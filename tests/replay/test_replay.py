@@ -101,11 +101,10 @@ def test_drawn_ships_arrive_where_they_were_drawn_over_the_poles_and_across_180(
     with flown(bench(0.05, 0, camera=camera), memory=memory) as (flight, _, contents):
         for capture, tile in zip(flight.camera.captures, contents.tiles.values(), strict=True):
             shot = capture.shot
-            for lat, lon in tile.brief.finding.places():
-                x, y = np.array([(each.x - 320, each.y - 320) for each in shot.source.drawn]).T
-                bearings = shot.heading_deg + np.degrees(np.arctan2(x, -y))
-                lons, lats, _ = EARTH.fwd(0 * x + shot.lon_deg, 0 * x + shot.lat_deg, bearings, np.hypot(x, y) * 10)
-                errors_px.append(EARTH.inv(lons, lats, 0 * x + lon, 0 * x + lat)[2].min() / 10)
+            for x, y in ((each.x - 320, each.y - 320) for each in shot.source.drawn if each.name == "ship"):
+                bearing = shot.heading_deg + np.degrees(np.arctan2(x, -y))
+                drawn = EARTH.fwd(shot.lon_deg, shot.lat_deg, bearing, np.hypot(x, y) * 10)[:2]
+                errors_px.append(min(EARTH.inv(*drawn, lon, lat)[2] / 10 for lat, lon in tile.brief.finding.places()))
     assert len(errors_px) >= 30
     assert max(errors_px) <= 2
 
