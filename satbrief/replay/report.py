@@ -96,7 +96,6 @@ def _map(flight: Flight, contents: Contents) -> dict[str, Any]:
         "contacts": "".join(_track_path(flight, times_s[0], times_s[-1]) for times_s in sending_s),
         "targets": "".join("M" + "L".join(f"{x * 10:.0f} {-y * 10:.0f}" for x, y in ring) for ring in rings),
         "anomaly": ANOMALY_DEG,
-        "burning": [alert.fires[0] for _, alert in contents.alerts() if alert.fires][:_MAX_ROWS],
     }
 
 
