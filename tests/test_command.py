@@ -27,6 +27,10 @@ def test_every_help_has_an_example():
     assert [path for path, command in commands_below(root) if "Example" not in command.help] == []
 
 
+def test_nan_is_not_within_a_range(tmp_path):
+    assert "finite" in satbrief("detect", tmp_path, "--confidence", "nan", status=2).stderr
+
+
 def test_help_imports_nothing_heavy():
     done = satbrief("--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     assert re.findall(r"\| +(numpy|pydantic|cv2|click)$", done.stderr, re.M) == ["click"]

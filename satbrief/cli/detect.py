@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from satbrief.cli.options import FILE, FOLDER, json_option, sensor_options
+from satbrief.cli.options import FILE, FOLDER, NumberRange, json_option, sensor_options
 from satbrief.cli.output import print_table, printable, with_progress
 from satbrief.detect.batch import FileResult, load_model, look_at_files
 from satbrief.detect.bundle import Bundle, find_bundle, shipped_bundles
@@ -24,7 +24,7 @@ from satbrief.settings import ANY_SENSOR, chosen_sensor
 @click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option("--model", help="A bundle's folder, or a shipped name.  [default: the shipped model that suits]")
 @sensor_options
-@click.option("--confidence", type=click.FloatRange(0.01, 0.99), help="The threshold.  [default: the model's]")
+@click.option("--confidence", type=NumberRange(0.01, 0.99), help="The threshold.  [default: the model's]")
 @click.option("--threads", type=click.IntRange(1, 256), help="Files at a time.  [default: the cores allowed]")
 @click.option("--geojson", type=FILE, help="Also write the detections to this file.")
 @click.option("--previews", type=FOLDER, help="Also write each image, with its boxes, to this folder.")

@@ -19,14 +19,14 @@ from satbrief.cli.model_options import (
     name_list,
 )
 from satbrief.cli.model_ships import train_ships
-from satbrief.cli.options import EXISTING_FILE, FILE, FOLDER, json_option
+from satbrief.cli.options import EXISTING_FILE, FILE, FOLDER, NumberRange, json_option
 from satbrief.cli.output import print_table, with_progress
 from satbrief.detect.bundle import Bundle, find_bundle
 
 if TYPE_CHECKING:
     from satbrief.lab.evaluate import Score
 
-_SHARE = click.FloatRange(0.01, 0.99)
+_SHARE = NumberRange(0.01, 0.99)
 _CLIPPED_SCORE = 0.9
 
 

@@ -10,6 +10,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from satbrief.cli.options import NumberRange
 from satbrief.orbit.elements import UnusableElementsError, check_elements, load_elements
 from satbrief.orbit.passes import Pass, find_passes
 from satbrief.orbit.stations import KNOWN_STATIONS, StationError, load_stations, parse_station
@@ -57,7 +58,7 @@ def _not_nan(_context: click.Context, _option: click.Parameter, value: float | N
 )
 @click.option(
     "--mask",
-    type=click.FloatRange(-5, 90),
+    type=NumberRange(-5, 90),
     callback=_not_nan,
     metavar="DEG",
     help="The lowest usable elevation.  [default: the station's, or 5]",
@@ -69,7 +70,7 @@ def _not_nan(_context: click.Context, _option: click.Parameter, value: float | N
     "--hours",
     default=24.0,
     show_default=True,
-    type=click.FloatRange(0, _MAX_HOURS, min_open=True),
+    type=NumberRange(0, _MAX_HOURS, min_open=True),
     callback=_not_nan,
     metavar="N",
     help="How long to search.",

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from satbrief.cli.options import EXISTING_FOLDER, FOLDER, address, sensor_options
+from satbrief.cli.options import EXISTING_FOLDER, FOLDER, NumberRange, address, sensor_options
 from satbrief.cli.output import print_table, printable, with_progress
 from satbrief.daemon.systemd import log_to_stderr
 from satbrief.errors import UsageError
@@ -39,7 +39,7 @@ def live_options(command: Callable[..., None]) -> Callable[..., None]:
         ),
         click.option(
             "--speed",
-            type=click.FloatRange(1, 1e6),
+            type=NumberRange(1, 1e6),
             default=60,
             show_default=True,
             help="With --live: times real time.",

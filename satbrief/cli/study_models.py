@@ -8,6 +8,7 @@ import click
 
 from satbrief.cli.extras import needs_extra
 from satbrief.cli.model_options import LABELS, Renames, classes_option, model_option
+from satbrief.cli.options import NumberRange
 from satbrief.cli.study_output import out_option, show
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ def _dataset(labels: Path, classes: Renames, tiles: int) -> "Dataset":
 @click.argument("images", type=click.Path(exists=True, path_type=Path))
 @model_option
 @click.option("--tiles", type=click.IntRange(1), default=200, show_default=True, help="Runs. Few images are repeated.")
-@click.option("--deadline-ms", type=click.FloatRange(1), help="[default: the daemon's]")
+@click.option("--deadline-ms", type=NumberRange(1), help="[default: the daemon's]")
 @out_option
 def latency(images: Path, name: str, tiles: int, deadline_ms: float | None, out: Path) -> None:
     """Time each stage on IMAGES, a file or a folder, with the float and dynamic forms beside static INT8.
@@ -82,7 +83,7 @@ def ablation(labels: Path, classes: Renames, tiles: int, out: Path, names: tuple
 @model_option
 @click.option("--trials", type=click.IntRange(1), default=3, show_default=True, help="Seeds for each case.")
 @click.option(
-    "--upset-rate", type=click.FloatRange(1e-15, 1), default=4.04e-7, show_default=True, help="Upsets a bit a day."
+    "--upset-rate", type=NumberRange(1e-15, 1), default=4.04e-7, show_default=True, help="Upsets a bit a day."
 )
 def bit_flips(labels: Path, classes: Renames, tiles: int, out: Path, name: str, trials: int, upset_rate: float) -> None:
     """Score a model on LABELS with bits flipped in its running tensors, with and without the scrub.

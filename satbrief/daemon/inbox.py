@@ -24,6 +24,7 @@ from satbrief.imagery.sidecar import SUFFIX, read_sidecar, sidecar_of
 _POLL_S = 0.2
 _SETTLE_S = 0.2
 """How long a file must be untouched. Some writers go back to mend a header, and `cp *` brings a sidecar second."""
+_HIDDEN_PATIENCE = 10
 _BATCH = 64
 _AT_A_STRETCH = 16
 _FLUSHED_SINGLY = 4
@@ -135,10 +136,10 @@ class Inbox:
                     return None
                 sidecar = read_sidecar(beside)
                 self._sidecars[path.name] = beside, beside_look
-            if path.name.startswith(".") or not (is_folder or path.suffix.lower() in SUFFIXES):
-                raise IncompleteError(
-                    f"its name starts with a dot, or does not end in one of {', '.join(sorted(SUFFIXES))}"
-                )
+            # Any other name is about to be changed. If it never is, a whole image is still looked at.
+            named = not path.name.startswith(".") and (is_folder or path.suffix.lower() in SUFFIXES)
+            if not (named or self._overdue(path.name, look)):
+                return None
             if path.suffix.lower() not in _WRITTEN_IN_ORDER and any(map(_is_being_written, _files_of(path))):
                 raise IncompleteError("its writer has not closed it")
             check_whole(path, self._bands)
@@ -147,7 +148,7 @@ class Inbox:
         except (IncompleteError, PermissionError) as error:
             if not self._overdue(path.name, look):
                 return None
-            problem = f"{error}, and it did not change for {self._incomplete_after_s:g} s"
+            problem = f"{error}, and it did not change for {self._patience_s(path.name):g} s"
             if is_folder:
                 problem += ". A folder in the inbox must be one scene, with a file for each band"
             return Arrival(path, look.size, sidecar, problem)
@@ -158,7 +159,11 @@ class Inbox:
     def _overdue(self, name: str, look: _Look) -> bool:
         if name not in self._waiting or self._waiting[name][0] != look:
             self._waiting[name] = look, anyio.current_time()
-        return anyio.current_time() - self._waiting[name][1] >= self._incomplete_after_s
+        return anyio.current_time() - self._waiting[name][1] >= self._patience_s(name)
+
+    def _patience_s(self, name: str) -> float:
+        """Moving a hidden file away would make its writer's rename fail, so it gets longer."""
+        return self._incomplete_after_s * (_HIDDEN_PATIENCE if name.startswith(".") else 1)
 
 
 def _look_at(path: Path) -> _Look:

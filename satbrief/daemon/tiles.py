@@ -223,5 +223,5 @@ class TileStore:
 
 
 def _stored_name(tile: int, name: bytes) -> str:
-    """GDAL opens only paths that are valid UTF-8."""
+    """The end of the name, cut to fit, and as valid UTF-8."""
     return f"{tile}-{name[-_MAX_NAME_BYTES:].decode(errors='ignore')}"

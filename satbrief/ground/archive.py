@@ -1,5 +1,6 @@
 """Everything that the ground has received, each item once, and the commands that wait to go up."""
 
+import logging
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -12,11 +13,16 @@ from pydantic import TypeAdapter
 from satbrief.database import Database
 from satbrief.downlink.commands import PART_BYTES, Command, compress_command
 from satbrief.downlink.frames import PACKET_HEADER
-from satbrief.downlink.items import Piece
+from satbrief.downlink.items import PIECE_BYTES, Piece
 from satbrief.errors import SatbriefError
 from satbrief.proto import link_pb2 as wire
 
+log = logging.getLogger("satbrief")
+
 FORMAT_VERSION = 1
+BRANCH = 1 << 24
+"""What each further branch adds to the number of a series."""
+_MAX_BRANCHES = 255
 _FILE = "archive.db"
 _SCHEMA = """
 CREATE TABLE items (
@@ -78,12 +84,13 @@ class Archive:
         news = []
         with self._db.transaction():
             for piece, data in pieces:
-                key = series, piece.kind, piece.item
+                if (branch := self._branch_for(series, piece, data)) is None:
+                    continue
+                key = branch, piece.kind, piece.item
                 if whole := self._joined(key, piece, data):
-                    row = *key, received_s, *whole
-                    if self._db.execute("INSERT OR IGNORE INTO items VALUES (?, ?, ?, ?, ?, ?)", row).rowcount:
-                        news.append((piece.kind, whole[1]))
-                        self._update_orders(*news[-1])
+                    self._db.execute("INSERT INTO items VALUES (?, ?, ?, ?, ?, ?)", (*key, received_s, *whole))
+                    news.append((piece.kind, whole[1]))
+                    self._update_orders(*news[-1])
         return news
 
     def items(self, kind: int) -> Iterator[Item]:
@@ -158,13 +165,38 @@ class Archive:
                 self._db.raise_to("uplink_counter", self._counter + _COUNTER_BLOCK)
         return self._counter
 
+    def _branch_for(self, series: int, piece: Piece, data: bytes) -> int | None:
+        """Return the series under which to store a piece, or None if it is stored already.
+
+        A state folder that is restored from a backup gives out ids again, and so does each replay. From the first id
+        that comes with other content, their items go to a new branch of the series.
+        """
+        current, newest = self._db.total(f"branch/{series}"), self._db.total(f"branches/{series}")
+        query = f"SELECT substr(payload, ?, ?) FROM items WHERE {_ONE_ITEM}"
+        span = piece.number * PIECE_BYTES + 1, PIECE_BYTES
+        same = {
+            branch: (stored or b"") == data[:PIECE_BYTES]
+            for branch in range(newest + 1)
+            for (stored,) in self._db.execute(query, (*span, series + branch * BRANCH, piece.kind, piece.item))
+        }
+        if same.get(current):
+            return None
+        match = next((branch for branch, is_same in same.items() if is_same), None)
+        if current in same:
+            if match is None and newest >= _MAX_BRANCHES:
+                raise SatbriefError(f"Series s{series:06x} has started over {newest} times. Use another --archive.")
+            chosen = self._db.add(f"branches/{series}") if match is None else match
+            current = self._db.add(f"branch/{series}", chosen - current)
+            if match is None:
+                log.warning("Series s%06x uses its ids again, and goes on as s%06x.", series, series + current * BRANCH)
+        # Part of a long item may be like another's by chance.
+        return None if match is not None and (piece.pieces == 1 or current in same) else series + current * BRANCH
+
     def _joined(self, key: tuple[int, int, int], piece: Piece, data: bytes) -> tuple[int, bytes] | None:
         """Return an item's bytes on the wire and its payload, if this piece completes it."""
         wire_bytes = PACKET_HEADER.size + len(piece.prefix) + len(data)
         if piece.pieces == 1:
             return wire_bytes, data
-        if self._db.execute(f"SELECT 1 FROM items WHERE {_ONE_ITEM}", key).fetchone():
-            return None
         row = *key, piece.number, wire_bytes, data
         self._db.execute("INSERT OR IGNORE INTO pieces VALUES (?, ?, ?, ?, ?, ?)", row)
         # Counting takes time, and is needless until the last piece is there.

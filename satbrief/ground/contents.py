@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from satbrief.downlink.briefs import Brief, MalformedError, decode_brief
 from satbrief.downlink.telemetry import decode_housekeeping
-from satbrief.ground.archive import Archive, Item
+from satbrief.ground.archive import BRANCH, Archive, Item
 from satbrief.imagery.findings import Detections
 from satbrief.imagery.scene import Region
 from satbrief.proto import link_pb2 as wire
@@ -50,12 +50,17 @@ class Contents:
         models = {(item.series, item.id): model for item, model in self._decoded(wire.MODEL, wire.Model.FromString)}
         labels = {(item.series, item.id): label for item, label in self._decoded(wire.LABEL, wire.Label.FromString)}
         no_model, no_label = wire.Model(), wire.Label()
+
+        def inherited(items: dict[TileKey, T], series: int, item: int, blank: T) -> T:
+            """A branch does not store again what an earlier one has."""
+            return next((items[each, item] for each in range(series, -1, -BRANCH) if (each, item) in items), blank)
+
         return {
             (item.series, item.id): ReceivedTile(
                 item,
                 brief,
-                models.get((item.series, brief.model), no_model),
-                labels.get((item.series, item.id), no_label),
+                inherited(models, item.series, brief.model, no_model),
+                inherited(labels, item.series, item.id, no_label),
             )
             for item, brief in self._decoded(wire.BRIEF, decode_brief)
         }

@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import re
 import struct
 from collections.abc import Collection, Iterator
 from enum import Enum
@@ -17,6 +18,8 @@ from satbrief.imagery.scene import UnreadableError, check_size
 
 _BAND_SUFFIXES = frozenset({".jp2", ".tif", ".tiff"})
 SUFFIXES = _BAND_SUFFIXES | {".jpg", ".jpeg", ".npy", ".png"}
+_COMPANION = re.compile(r"(?<![a-z])(aot|pvi|scl|tci|wvp)(_\d+m)?\.\w+$", re.IGNORECASE)
+"""The layers that a Sentinel-2 product keeps beside its bands."""
 _TAIL_BYTES = 1 << 20
 
 
@@ -41,14 +44,21 @@ def images_in(path: Path) -> list[Path]:
 
 def _images_below(folder: Path) -> Iterator[Path]:
     entries = _visible(folder)
-    if len({band_of_file(entry) for entry in entries} & set(SIX)) >= 3:
+    if _holds_bands(entries):
         yield folder
-        return
+        entries = [each for each in entries if not (band_of_file(each) or _COMPANION.search(each.name))]
     for entry in entries:
         if not entry.is_dir():
             yield from [entry] if entry.suffix.lower() in SUFFIXES else []
         elif not (entry.is_symlink() and folder.resolve().is_relative_to(entry.resolve())):
             yield from _images_below(entry)
+
+
+def _holds_bands(entries: list[Path]) -> bool:
+    """B2, B3 and B4 are also squares of a grid of tiles. Then there is an A2 or a C2 beside them."""
+    bands = {entry.name.lower(): band for entry in entries if (band := band_of_file(entry)) in SIX}
+    neighbours = {re.sub(r"(?<![a-z0-9])b(?=\d)", letter, name) for name in bands for letter in "ac"} - bands.keys()
+    return len(set(bands.values())) >= 3 and not any(entry.name.lower() in neighbours for entry in entries)
 
 
 def _visible(folder: Path) -> list[Path]:

@@ -11,10 +11,11 @@ import rasterio
 import rasterio.warp
 from numpy.typing import NDArray
 from rasterio._err import CPLE_BaseError
-from rasterio.enums import ColorInterp
+from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from satbrief.errors import SatbriefError
+from satbrief.imagery.bands import SIX
 from satbrief.imagery.formats import Format, whole_format
 from satbrief.imagery.georeference import Floats, Georeference
 from satbrief.imagery.raster import MAX_BANDS, Layer, Raster
@@ -35,13 +36,19 @@ _SETTINGS = {
 _MAX_BLOCK_BYTES = 256 << 20
 _LAT_LON = rasterio.CRS.from_epsg(4326)
 
+_Read = Callable[[tuple[int, ...], Region], Sequence[NDArray[Any]]]
+
 
 @contextmanager
 def open_file(path: Path, kind: Format) -> Iterator[Raster]:
     with _gdal(), _opened(path, kind) as file:
         has_palette = file.colorinterp[0] == ColorInterp.palette
         layers, read = ((Layer(),) * 3, _through_palette(file)) if has_palette else (_layers(file), _Rows(file).read)
-        yield Raster(file.width, file.height, np.dtype(file.dtypes[0]), layers, _georeference(file), read)
+        flags = file.mask_flag_enums[0]
+        if MaskFlags.per_dataset in flags and (MaskFlags.alpha not in flags or len(layers) < file.count):
+            read = _masked(file, read)
+        bits = None if has_palette else _bits(file)
+        yield Raster(file.width, file.height, np.dtype(file.dtypes[0]), layers, _georeference(file), read, bits)
 
 
 @contextmanager
@@ -55,7 +62,7 @@ def open_band_files(paths: Mapping[str, Path]) -> Iterator[Raster]:
                 raise UnreadableError(f"{path.name} has {file.count} bands, and a band's file has one")
             apart = np.abs(np.subtract(file.bounds, finest.bounds)).max() if finest.crs else 0
             if file.crs != finest.crs or apart > max(file.res) or np.ptp(np.divide(file.shape, finest.shape)) > 0.02:
-                raise UnreadableError(f"{path.name} does not cover the same ground as {Path(finest.name).name}")
+                raise UnreadableError(f"{path.name} does not cover the same ground as the finest band")
         readers = [_enlarged(_Rows(file), file.shape, finest.shape) for file in files]
         dtype = np.result_type(*(file.dtypes[0] for file in files))
         yield Raster(
@@ -81,23 +88,42 @@ def _gdal() -> Iterator[None]:
 def _opened(path: Path, kind: Format) -> Iterator[rasterio.DatasetReader]:
     if kind not in _DRIVERS:
         raise UnreadableError(f"{path.name} is a {kind.name} file, and a band's file is GeoTIFF or JPEG 2000")
-    with rasterio.open(path.absolute(), driver=_DRIVERS[kind]) as file:
+    # GDAL takes only names that are valid UTF-8, and gives some of them a meaning.
+    with path.open("rb") as handle, rasterio.open(f"/proc/self/fd/{handle.fileno()}", driver=_DRIVERS[kind]) as file:
         check_size(file.width, file.height)
         if not 0 < file.count <= MAX_BANDS or file.dtypes[0].startswith("complex"):
             raise UnreadableError(f"it has {file.count} bands of {file.dtypes[:1]}. The limit is {MAX_BANDS} real ones")
-        block_rows = file.block_shapes[0][0]
-        if block_rows * file.width * file.count * np.dtype(file.dtypes[0]).itemsize > _MAX_BLOCK_BYTES:
+        block_rows, block_columns = file.block_shapes[0]
+        across = max(file.width * min(file.count, len(SIX)), block_columns * file.count)
+        if block_rows * across * np.dtype(file.dtypes[0]).itemsize > _MAX_BLOCK_BYTES:
             raise UnreadableError(
-                f"it is stored {block_rows:,} rows at a time, which is over {_MAX_BLOCK_BYTES >> 20} MB. Save it tiled"
+                f"it is stored {block_rows:,} rows at a time, over {_MAX_BLOCK_BYTES >> 20} MB. Save it in small tiles"
             )
         yield file
 
 
 def _layers(file: rasterio.DatasetReader) -> tuple[Layer, ...]:
     """Transparency is left out. GDAL calls any fourth band of bytes alpha, so one that has a name stays."""
-    tags = zip(file.descriptions, file.scales, file.offsets, file.nodatavals, strict=True)
+    colours = [each.name for each in file.colorinterp]
+    # Red, green and blue in that order is what GDAL says of any three bytes, so it names nothing.
+    reordered = sorted(colours[:3]) == ["blue", "green", "red"] and colours[:3] != ["red", "green", "blue"]
+    names = colours[:3] + [""] * (file.count - 3) if reordered and not any(file.descriptions) else file.descriptions
+    tags = zip(names, file.scales, file.offsets, file.nodatavals, strict=True)
     layers = tuple(Layer(name or "", scale, offset, no_data) for name, scale, offset, no_data in tags)
     return layers[:-1] if file.colorinterp[-1] == ColorInterp.alpha and not layers[-1].name else layers
+
+
+def _bits(file: rasterio.DatasetReader) -> int | None:
+    bits = file.tags(1, "IMAGE_STRUCTURE").get("NBITS")
+    return int(bits) if bits and file.dtypes[0].startswith("uint") else None
+
+
+def _masked(file: rasterio.DatasetReader, read: _Read) -> _Read:
+    def masked(indexes: tuple[int, ...], region: Region) -> Sequence[NDArray[Any]]:
+        shown = file.read_masks(1, window=rasterio.windows.Window(*region)) > 0
+        return [plane * shown for plane in read(indexes, region)]
+
+    return masked
 
 
 class _Rows:
@@ -149,7 +175,7 @@ def _enlarged(rows: _Rows, shape: tuple[int, int], finest: tuple[int, int]) -> C
     return read
 
 
-def _through_palette(file: rasterio.DatasetReader) -> Callable[[tuple[int, ...], Region], Sequence[NDArray[Any]]]:
+def _through_palette(file: rasterio.DatasetReader) -> _Read:
     palette, read = np.array(list(file.colormap(1).values()), np.uint8).T, _Rows(file).read
     return lambda indexes, region: list(palette[list(indexes)].take(read((0,), region)[0], 1, mode="clip"))
 

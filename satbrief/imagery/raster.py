@@ -31,3 +31,5 @@ class Raster:
     georeference: Georeference | None
     read: Callable[[tuple[int, ...], Region], Sequence[NDArray[Any]]]
     """Takes layers by index, and gives a plane for each."""
+    bits: int | None = None
+    """How many of its type's bits a sample has, if the file says that it is fewer than all."""

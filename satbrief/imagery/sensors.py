@@ -56,11 +56,12 @@ def scene_of(raster: Raster, sensor: Sensor) -> Scene:
     bands = RGB if is_photo else tuple(indexes)
     if not is_photo and raster.dtype.kind != "f":
         _gains(layers, sensor, are_counts=True)  # Refuses now, before any pixel is read.
-    convert = _photo if is_photo else partial(_reflectance, layers, sensor)
+    convert = partial(_photo, raster.bits) if is_photo else partial(_reflectance, layers, sensor, raster.bits)
+    no_data = [sensor.no_data if layers[band].no_data is None else layers[band].no_data for band in bands]
 
     def read(region: Region) -> Pixels:
         planes = raster.read(tuple(indexes[band] for band in bands), region)
-        return convert(planes, _blank(planes, layers[bands[0]].no_data if sensor.no_data is None else sensor.no_data))
+        return convert(planes, _blank(planes, no_data, is_photo))
 
     return Scene(raster.width, raster.height, bands, raster.georeference, read)
 
@@ -123,9 +124,13 @@ def _gains(layers: dict[str, Layer], sensor: Sensor, are_counts: bool) -> dict[s
     return gains
 
 
-def _blank(planes: Sequence[NDArray[Any]], no_data: float | None) -> NDArray[np.bool_]:
+def _blank(planes: Sequence[NDArray[Any]], no_data: Sequence[float | None], is_photo: bool) -> NDArray[np.bool_]:
+    """One band can end before the others. But one band at 0 is dark water, and one colour at 255 is paint."""
     blank = np.zeros(planes[0].shape, bool)
-    for value in {0, no_data or 0}:
+    for plane, missing in zip(planes, no_data, strict=True):
+        if missing and not is_photo:
+            blank |= plane == missing
+    for value in {0, no_data[0] or 0} if is_photo else {0}:
         same = planes[0] == value
         for plane in planes[1:] if same.any() else ():
             same &= plane == value
@@ -135,18 +140,22 @@ def _blank(planes: Sequence[NDArray[Any]], no_data: float | None) -> NDArray[np.
     return blank
 
 
-def _photo(planes: Sequence[NDArray[Any]], blank: NDArray[np.bool_]) -> Photo:
+def _most(dtype: np.dtype[Any], bits: int | None) -> int:
+    return 2**bits - 1 if bits else int(np.iinfo(dtype).max)
+
+
+def _photo(bits: int | None, planes: Sequence[NDArray[Any]], blank: NDArray[np.bool_]) -> Photo:
     """Over the type's full range, which for floats is 0 to 1."""
     rgb = np.stack(planes, -1)
     if blank.any():
         rgb[blank] = 0
-    if rgb.dtype == np.uint8:
+    if rgb.dtype == np.uint8 and not bits:
         return Photo(rgb)
     if rgb.dtype.kind == "f" and rgb.max() > _MOST_REFLECTANCE:
         raise UnreadableError(f"its floats reach {rgb.max():g}, and a picture's end at 1. Scale it, or {_OWN_CAMERA}")
     if rgb.dtype.kind != "f" and rgb.itemsize > 2:
         raise UnreadableError(f"its {rgb.dtype} pixels have no natural range. Save it as uint8, or {_OWN_CAMERA}")
-    full = 1 if rgb.dtype.kind == "f" else np.iinfo(rgb.dtype).max
+    full = 1 if rgb.dtype.kind == "f" else _most(rgb.dtype, bits)
     scaled: Bytes = np.rint(rgb.clip(0, full) * np.float32(255 / full)).astype(np.uint8)
     # A dark pixel must not round to "no data".
     scaled[..., 1] |= ~blank & ~scaled.any(-1)
@@ -154,18 +163,20 @@ def _photo(planes: Sequence[NDArray[Any]], blank: NDArray[np.bool_]) -> Photo:
 
 
 def _reflectance(
-    layers: dict[str, Layer], sensor: Sensor, planes: Sequence[NDArray[Any]], blank: NDArray[np.bool_]
+    layers: dict[str, Layer], sensor: Sensor, bits: int | None, planes: Sequence[NDArray[Any]], blank: NDArray[np.bool_]
 ) -> Reflectance:
     dtype, blank_px = planes[0].dtype, np.count_nonzero(blank)
     are_counts = dtype.kind != "f" or any(plane.max(where=~blank, initial=0) > _MOST_REFLECTANCE for plane in planes)
-    full = np.inf if dtype.kind == "f" else np.iinfo(dtype).max
+    full = np.inf if dtype.kind == "f" else _most(dtype, bits)
     values, ceilings = {}, {}
     for plane, (band, (scale, offset)) in zip(planes, _gains(layers, sensor, are_counts).items(), strict=True):
         value = np.add(plane, np.float32(offset), dtype=np.float32)
         value *= np.float32(scale)
         if blank_px:
             value[blank] = 0
-        if offset < 0 and np.count_nonzero(value < _TOO_NEGATIVE) > _TOO_NEGATIVE_SHARE * (blank.size - blank_px):
+        # A number of 0 says nothing about the offset: this band may end before the others.
+        negative_px = np.count_nonzero((value < _TOO_NEGATIVE) & (plane != 0)) if offset < 0 else 0
+        if negative_px > _TOO_NEGATIVE_SHARE * (blank.size - blank_px):
             raise UnreadableError(
                 f"with an offset of {offset:g}, much of {band} is negative reflectance. "
                 "If its numbers carry no offset, pass --offset 0"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from satbrief.imagery.findings import Fire, Shares
 from satbrief.imagery.pixels import Bytes, Pixels, Reflectance
@@ -13,6 +14,7 @@ from satbrief.imagery.screening import STEP, Cover, Mask, burning, cover_of
 
 _OVERCAST = 0.98
 _MAX_FIRES = 12
+_FIRES_TRACKED = 48
 _FIRE_REACH = np.ones((9, 9), np.uint8)
 """Flames that are closer than this are one fire."""
 
@@ -31,7 +33,8 @@ class Screened:
 class Survey:
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()
-        self._fires: list[Fire] = []
+        self._fires: list[tuple[Fire, Region]] = []
+        """With the bounds of each."""
 
     def add(self, pixels: Pixels, window: Region, core: Region) -> Screened:
         inner = Region(core.x - window.x, core.y - window.y, core.width, core.height)
@@ -59,15 +62,30 @@ class Survey:
     @property
     def fires(self) -> tuple[Fire, ...]:
         """The largest first."""
-        return tuple(self._fires)
+        return tuple(fire for fire, _ in self._fires[:_MAX_FIRES])
 
     def _add_fires(self, flames: Mask, core: Region) -> None:
         rows, columns = flames.nonzero()
         groups = cv2.connectedComponents(cv2.dilate(flames.astype(np.uint8), _FIRE_REACH))[1][rows, columns]
         sizes = np.bincount(groups)
-        for group in np.argsort(-sizes, kind="stable")[: min(_MAX_FIRES, np.count_nonzero(sizes))]:
-            x, y = columns[groups == group], rows[groups == group]
+        earlier, self._fires = self._fires, []
+        for group in np.argsort(-sizes, kind="stable")[: min(_FIRES_TRACKED, np.count_nonzero(sizes))]:
+            x, y = core.x + columns[groups == group], core.y + rows[groups == group]
             # A front is curved, so its mean may lie on cold ground.
             middle = np.hypot(x - x.mean(), y - y.mean()).argmin()
-            self._fires.append(Fire(core.x + int(x[middle]), core.y + int(y[middle]), int(sizes[group])))
-        self._fires = sorted(self._fires, key=lambda fire: -fire.pixels)[:_MAX_FIRES]
+            parts = [(Fire(int(x[middle]), int(y[middle]), len(x)), _bounds(x, y))]
+            # What burns on the other side of a seam is the same fire.
+            parts += [each for each in earlier if _within_reach(each[1], parts[0][1])]
+            earlier = [each for each in earlier if each not in parts]
+            largest = max((fire for fire, _ in parts), key=lambda fire: fire.pixels)
+            corners = np.array([(b.x + i * (b.width - 1), b.y + i * (b.height - 1)) for _, b in parts for i in (0, 1)])
+            self._fires.append((largest._replace(pixels=sum(fire.pixels for fire, _ in parts)), _bounds(*corners.T)))
+        self._fires = sorted(earlier + self._fires, key=lambda each: -each[0].pixels)[:_FIRES_TRACKED]
+
+
+def _bounds(x: NDArray[np.intp], y: NDArray[np.intp]) -> Region:
+    return Region(int(x.min()), int(y.min()), int(np.ptp(x)) + 1, int(np.ptp(y)) + 1)
+
+
+def _within_reach(a: Region, b: Region) -> bool:
+    return min(a.grown(len(_FIRE_REACH), b)[2:]) > 0

@@ -103,7 +103,7 @@ def _sidecar(shot: Shot, facts: Facts, own: Sidecar, is_copy: bool) -> Sidecar:
     elif known and is_copy:
         corners = _corners(*known.locate(*(_CORNERS * size).T))
     return Sidecar.model_construct(  # The daemon checks it.
-        captured_at=datetime.fromtimestamp(shot.time_s, UTC),
+        captured_at=datetime.fromtimestamp(shot.time_s, UTC) if placing else own.captured_at,
         corners=corners,
         simulated=source.drawn is not None or own.simulated,
         placed=(placing and source.drawn is None) or own.placed,

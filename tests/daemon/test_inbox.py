@@ -55,6 +55,21 @@ def test_a_file_that_stays_incomplete_is_quarantined_and_tried_again_when_it_gro
     assert [each.finding.outcome for each in briefs_of(daemon, "stalled.jpg", 2)] == [wire.UNREADABLE, wire.LOOKED]
 
 
+def test_a_whole_image_whose_writer_never_renames_it_is_looked_at(daemon):
+    rig.put(daemon.inbox, "left.jpg.part", rig.drawn())
+    assert briefs_of(daemon, "left.jpg.part")[0].finding.outcome == wire.LOOKED
+
+
+def test_a_hidden_file_can_stall_for_longer_and_still_be_renamed(daemon):
+    with (daemon.inbox / ".camera").open("wb", buffering=0) as file:
+        file.write(rig.drawn()[:9000])
+        rig.put(daemon.inbox, "marker.jpg", rig.drawn()[:9000])
+        reason_for(daemon, "marker.jpg")
+        file.write(rig.drawn()[9000:])
+    (daemon.inbox / ".camera").rename(daemon.inbox / "renamed.jpg")
+    assert briefs_of(daemon, "renamed.jpg")[0].finding.outcome == wire.LOOKED
+
+
 def test_unreadable_files_are_set_aside_with_their_reasons_and_the_next_tile_runs(daemon):
     scrambled = bytearray(rig.drawn())
     scrambled[3000:3200] = b"\xff\xd3" * 100

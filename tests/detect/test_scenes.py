@@ -129,3 +129,10 @@ def test_threads_follow_the_cgroup_quota(tmp_path, quota, cores):
     unlimited = allowed_cores(tmp_path, tmp_path / "membership")
     (tmp_path / "system.slice" / "cpu.max").write_text(quota)
     assert allowed_cores(tmp_path, tmp_path / "membership") == (cores or unlimited)
+
+
+@pytest.mark.parametrize("place", [(500, 500), (CORE_PX, 500), (CORE_PX, CORE_PX)])
+def test_a_fire_on_a_seam_is_one_fire(tmp_path, place):
+    planes, (x, y) = uniform((0.03, 0.055, 0.035, 0.33, 0.16, 0.07), 1100), place
+    planes[:, y - 5 : y + 5, x - 5 : x + 5] = planes[:, :2, :3] = uniform((0.08, 0.08, 0.1, 0.2, 0.4, 0.8), 1)
+    assert [fire.pixels for fire in look(write_stack(tmp_path / "fire.tif", planes), []).finding.fires] == [100, 6]

@@ -73,4 +73,22 @@ def test_any_items_in_good_frames_are_stored_and_exported(tmp_path_factory, item
     with open_archive(folder, durable=False) as archive:
         decode_recording(Station(archive), folder / "pass.bin")
         export(Contents(archive), folder)
-        assert archive.tally(wire.BRIEF)[0] == len({1} | {item for kind, item, _ in items if kind == wire.BRIEF})
+        stored = [(each.id, each.payload) for each in archive.items(wire.BRIEF)]
+    assert sorted(stored) == sorted(
+        {(item, payload) for kind, item, payload in [*items, ITEMS[1]] if kind == wire.BRIEF}
+    )
+
+
+def test_ids_that_are_used_again_lose_nothing_and_repeat_nothing(tmp_path):
+    other = [ITEMS[0], (wire.BRIEF, 1, encode_brief(Brief(finding(one(3)), 1_900_000_000, 1))), ITEMS[2]]
+    other.append((wire.BRIEF, 2, encode_brief(Brief(finding(scattered(300, seed=1)), None, 1))))
+    for turn, items in enumerate([ITEMS, other, ITEMS, other]):
+        (tmp_path / "pass.bin").write_bytes(recording_of(items))
+        said = satbrief("ground", "decode", tmp_path / "pass.bin", "--archive", tmp_path).stderr
+        assert ("uses its ids again" in said) == (turn == 1)
+    rows = rows_of(tmp_path / "detections.csv")
+    assert len(rows) == 2001 + 301
+    assert [(row["class"], row["file"][1:]) for row in rows if row["tile"] == "1"] == [
+        ("airplane", NAME),
+        ("harbor", NAME),
+    ]

@@ -8,13 +8,14 @@ import rasterio
 import tifffile
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from rasterio.enums import ColorInterp
 
 from satbrief.imagery.bands import SIX, band_named
 from satbrief.imagery.formats import IncompleteError, check_whole, images_in
 from satbrief.imagery.read import open_scene, read_whole
 from satbrief.imagery.scene import Region, UnreadableError
 from satbrief.settings import Sensor
-from tests.imagery.files import NAMES, write_raster, write_stack
+from tests.imagery.files import NAMES, uniform, write_raster, write_stack
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 
@@ -257,3 +258,40 @@ def test_a_damaged_file_is_read_or_refused_and_never_crashes(samples, which, cha
             assert scene.read(corner).true_colour().shape == (corner.height, corner.width, 3)
     except UnreadableError:
         pass
+
+
+def test_a_grid_of_tiles_is_not_a_folder_of_bands_and_images_beside_bands_are_not_skipped(tmp_path):
+    grid = [tmp_path / "grid" / f"site_{row}{column}.tif" for row in "AB" for column in range(1, 5)]
+    bands = [tmp_path / "scene" / f"T33_{name}_10m.jp2" for name in (*NAMES, "B8A", "TCI")]
+    others = [tmp_path / "scene" / "more" / "a.png", tmp_path / "scene" / "photo.jpg"]
+    for path in (*grid, *bands, *others):
+        path.parent.mkdir(exist_ok=True)
+        path.touch()
+    assert images_in(tmp_path) == [*grid, tmp_path / "scene", *others]
+
+
+def test_no_data_in_one_band_is_no_data_and_the_tag_comes_before_the_sensor(tmp_path):
+    planes = uniform([0.1] * 6)
+    planes[5, :, :16] = 65_535
+    pixels = read_whole(write_stack(tmp_path / "edge.tif", planes, nodata=65_535), Sensor(no_data=1000))
+    assert (np.count_nonzero(pixels.blank), pixels.plane("B12").max()) == (64 * 16, pytest.approx(0.1))
+
+
+def test_a_band_that_ends_early_does_not_pass_for_a_wrong_offset(tmp_path):
+    planes = uniform([0.2] * 6)
+    planes[4:, :, 32:] = 0
+    assert read_whole(write_stack(tmp_path / "edge.tif", planes, offset=-0.1)).plane("B2").min() == pytest.approx(0.1)
+
+
+def test_a_tiffs_bit_depth_colour_order_and_mask_are_honoured(tmp_path):
+    path = write_raster(tmp_path / "tile.tif", uniform([0, 0, 0.4095]), nbits=12)
+    with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True), rasterio.open(path, "r+") as file:
+        file.colorinterp = [ColorInterp.blue, ColorInterp.green, ColorInterp.red]
+        file.write_mask(np.indices((64, 64))[1] >= 16)
+    pixels = read_whole(path)
+    assert (pixels.true_colour()[0, -1].tolist(), np.count_nonzero(pixels.blank)) == ([255, 0, 0], 64 * 16)
+
+
+def test_a_name_that_is_not_utf8_is_read(tmp_path):
+    path = write_stack(tmp_path / "tile.tif", uniform([0.1] * 6)).rename(tmp_path / "caf\udce9.tif")
+    assert read_whole(path).plane("B2").max() == pytest.approx(0.1)
