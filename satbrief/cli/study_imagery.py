@@ -37,7 +37,7 @@ def bands(file: Path, sensor: str | None, offset: float | None, synthesize: bool
 def infrared(data: Path, steps: int, seeds: int, out: Path) -> None:
     """Compare RGB with synthetic and with real infrared, for ships, cloud, water and fire.
 
-    DATA holds ships/ports.json, and the folders clouds, water and fire. It takes a quarter of an hour on one core.
+    DATA holds ships/ports.json, and the folders clouds, water and fire. It takes half an hour on one core.
 
     \b
     Example:
