@@ -42,6 +42,7 @@ class Transmitter:
 
     async def run(self) -> None:
         board = self._board
+        await board.health.rest(self._frame_s)  # After a quick restart, the radio may still be sending a frame.
         while True:
             if not board.time.trusted:
                 board.alert(

@@ -36,6 +36,11 @@ def test_a_brief_that_is_ready_during_a_window_goes_in_that_window(memory):
     assert replay(bench(0.05, 10, 15), None, memory=memory)["delay_s"]["all briefs"]["p95"] < 2
 
 
+def test_a_restart_within_one_frames_time_keeps_to_the_rate(memory):
+    timeline = [event("power-cut", 10 + 7.3 * turn, 0.1) for turn in range(6)]
+    assert replay(bench(0.02, 60, 0.1, {"rate_bps": 1200}, timeline=timeline), None, memory=memory)["breaches"] == {}
+
+
 def test_with_no_uplink_repeats_stand_in_for_receipts(memory):
     link = {"repeats": 3, "window_s": 30, "channel": CLEAN | {"frame_loss": 0.05}}
     summary = replay(bench(0.1, 50, link=link), None, memory=memory)
