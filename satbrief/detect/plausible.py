@@ -5,7 +5,7 @@ import numpy as np
 
 from satbrief.imagery.findings import Detections
 from satbrief.imagery.scene import Region
-from satbrief.imagery.screening import STEP
+from satbrief.imagery.screening import STEP, Mask
 from satbrief.imagery.survey import Screened
 
 _SURROUNDINGS_PX = 8
@@ -31,13 +31,17 @@ def plausible(found: Detections, screened: Screened, window: Region) -> Detectio
             return True
         spans = box.grown(_SURROUNDINGS_PX, whole).slices
         around = tuple(slice(span.start // STEP, -(-span.stop // STEP)) for span in spans)
-        if (cover.opaque[around] | cover.snow[around]).mean() > _MOSTLY:
+        if _share(cover.opaque[around] | cover.snow[around]) > _MOSTLY:
             return False
         if found.hulls is None:
             return True
-        cloudy = cover.cloud[around].mean() > _CLOUDY
-        afloat = confidence >= _SURE_BESIDE_CLOUD if cloudy else cover.water[around].any()
+        cloudy = _share(cover.cloud[around]) > _CLOUDY
+        afloat = confidence >= _SURE_BESIDE_CLOUD if cloudy else _share(cover.water[around])
         return bool(afloat and pixels.plane("B11")[box.slices].max() >= _FOAM * pixels.plane("B3")[box.slices].max())
 
     boxes = (Region(*box).grown(0, whole) for box in (found.boxes - (window.x, window.y, 0, 0)).tolist())
     return found[np.array(list(map(stands, boxes, found.confidences.tolist())), bool)]
+
+
+def _share(mask: Mask) -> float:
+    return float(np.count_nonzero(mask) / mask.size)

@@ -11,7 +11,7 @@ import rasterio
 import rasterio.warp
 from numpy.typing import NDArray
 from rasterio._err import CPLE_BaseError
-from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.enums import ColorInterp, Interleaving, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from satbrief.errors import SatbriefError
@@ -138,6 +138,11 @@ class _Rows:
     def read(self, indexes: tuple[int, ...], region: Region) -> Sequence[NDArray[Any]]:
         """Every call must ask for the same layers."""
         file, numbers = self._file, [index + 1 for index in indexes]
+        if self._direct and file.interleaving == Interleaving.pixel and file.block_shapes[0][1] == file.width:
+            # GDAL copies such strips four times as fast into their own layout.
+            pixels = np.empty((region.height, region.width, file.count), file.dtypes[0])
+            file.read(out=pixels.transpose(2, 0, 1), window=rasterio.windows.Window(*region))
+            return [np.ascontiguousarray(pixels[..., index]) for index in indexes]
         if self._direct or (region.height, region.width) == file.shape:
             return list(file.read(numbers, window=rasterio.windows.Window(*region)))
         if not self._top <= region.y < self._bottom:

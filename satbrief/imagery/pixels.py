@@ -59,5 +59,6 @@ Pixels = Photo | Reflectance
 
 def square_roots(planes: Sequence[NDArray[Any]], white: float) -> Bytes:
     """Return rows, columns and bands of bytes. The root leaves enough steps for dark water."""
-    roots = (cv2.sqrt(cv2.threshold(plane, 0, 0, cv2.THRESH_TOZERO)[1]) for plane in planes)
+    scratch = np.empty(planes[0].shape, planes[0].dtype)  # One buffer stays in the cache.
+    roots = (cv2.sqrt(cv2.threshold(plane, 0, 0, cv2.THRESH_TOZERO, scratch)[1], scratch) for plane in planes)
     return np.asarray(cv2.merge([cv2.convertScaleAbs(root, alpha=255 / white**0.5) for root in roots]))

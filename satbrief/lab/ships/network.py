@@ -12,7 +12,7 @@ from satbrief.lab.network import ConvNorm
 from satbrief.lab.ships.ports import corners_of, hull_of
 
 STRIDE = 4
-CONTEXT_PX = 64
+CONTEXT_PX = 32
 
 
 class ShipNetwork(nn.Module):
