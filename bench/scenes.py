@@ -21,6 +21,7 @@ from satbrief.detect.batch import load_model
 from satbrief.detect.bundle import Bundle, find_bundle, shipped_bundles
 from satbrief.detect.detector import look
 from satbrief.downlink.briefs import Brief, encode_brief
+from satbrief.imagery import gdal  # noqa: F401  It quiets the warning about a missing georeference.
 from satbrief.lab.evaluate import detections_by, score
 from satbrief.lab.labels import load_labels
 from tests.imagery.files import NAMES, write_raster, write_stack

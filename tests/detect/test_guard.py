@@ -35,6 +35,8 @@ def test_damage_to_any_tensor_reaches_the_output_and_a_repair_restores_it_exactl
     clean, unreached = outputs_of(model, pixels), []
     for tensor in model.manifest.tensors:
         bit = {"weight": 6, "bias": 20, "scale": 24, "zero-point": 7}[tensor.kind]
+        # A zero point shows only where values clip. One of 0 gets every bit flipped, so that all of them do.
+        bit = None if tensor.kind == "zero-point" and not model.weights.tensors[tensor.name] else bit
         flipped = model.weights.flip(1 << 20, 0, None, bit, tensor.name)
         if outputs_of(model, pixels) == clean:
             unreached.append(tensor.name)
