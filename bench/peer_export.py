@@ -86,7 +86,10 @@ def main(folder: Path, *paths: Path) -> None:
     tiles = [six_channels(path) for path in paths]
     batch = torch.from_numpy(np.concatenate(tiles))
     quantize(export(folder, "yolov8n", batch), tiles[::8])
-    batch[0, :, :160] = 114 / 255  # As letterboxing leaves it.
+    # As letterboxing leaves them. Otherwise such images saturate the scores, and ties are suppressed in any order.
+    squeezed = torch.nn.functional.interpolate(batch[3:4], (375, 640), mode="bilinear")
+    batch[0] = torch.nn.functional.pad(squeezed, (0, 0, 132, 133), value=114 / 255)
+    batch[1, :, :, :106] = batch[1, :, :, -107:] = 114 / 255
     for architecture in ("yolov8n", "yolo11n"):
         export(folder, architecture, batch[:8, :3])
 

@@ -2,6 +2,7 @@
 
 import os
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -73,6 +74,7 @@ def read_sidecar(path: Path | None) -> bytes | None:
         raise UnreadableError(f"its sidecar cannot be read: {error.strerror}") from None
 
 
+@lru_cache(64)  # The daemon asks once for the worker, and again for the brief.
 def parse_sidecar(content: bytes | None) -> Sidecar:
     if content is None:
         return Sidecar()
