@@ -7,7 +7,7 @@ import math
 import sys
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +22,7 @@ from satbrief.downlink.priority import DEFAULT_WEIGHTS, Policy
 from satbrief.downlink.sender import Sender
 from satbrief.ground.archive import open_archive
 from satbrief.ground.contents import Contents
-from satbrief.imagery.findings import Finding
+from satbrief.imagery.findings import Detections, Finding
 from satbrief.proto import link_pb2 as wire
 from satbrief.settings import PrioritySettings
 
@@ -99,8 +99,14 @@ def _delivered(payloads: list[bytes], ranks: list[float], windows: int, frames_a
 def report(contents: Contents) -> None:
     tiles = list(contents.tiles.values())
     classes = next(tile.model.classes for tile in tiles if tile.model.classes)
-    # A day with one window an orbit. A twentieth of the real window gives the same ratios sooner.
-    results = compare([tile.brief.finding for tile in tiles], classes, windows=15, frames_a_window=59)
+    pool = [tile.brief.finding for tile in tiles]
+    for empties in ([], [replace(each, detections=Detections()) for each in pool]):
+        print(f"\n{np.mean([not len(each.detections) for each in pool + empties]):.0%} of the tiles are empty.")
+        # A day with one window an orbit. A twentieth of the real window gives the same ratios sooner.
+        _print(compare(pool + empties, classes, windows=15, frames_a_window=59))
+
+
+def _print(results: dict[str, Delivered]) -> None:
     base = results["first in, first out"]
     print_table(
         ["order", "briefs", "with a detection", "value", "flat value", "the peer's score"],

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from satbrief.detect.batch import FileResult, load_model
 from satbrief.detect.bundle import Bundle
@@ -97,6 +98,7 @@ def study_latency(bundle: Bundle, paths: list[Path], runs: int, deadline_ms: flo
     for name, form in forms.items():
         axes.ecdf(form.ms["all"], label=name)
     axes.axvline(deadline_ms, color="black", linestyle="--", label="deadline")
+    axes.xaxis.set(major_formatter="{x:g}", minor_formatter="", major_locator=LogLocator(subs=(1, 2, 5)))
     axes.legend()
     tables = {f"Stages in ms, {own}, {runs} runs": stages, "From file to brief in ms, by form": totals}
     p99 = np.percentile(forms[own].ms["all"], 99)

@@ -30,7 +30,7 @@ def study_threshold(model: Model, dataset: Dataset) -> Study:
         {
             "confidence": confidence,
             "recall": recall,
-            "precision": precision,
+            "precision": precision if recall else None,
             "bytes a tile": _bytes(findings, confidence),
         }
         for confidence, precision, recall in on_board.curve
@@ -88,5 +88,5 @@ def _figure(briefs: list[Row], lossy: list[Row], lossless: list[Row]) -> Figure:
         costs.plot([row["bytes a tile"] for row in rows], [row["recall"] for row in rows], "o-", label=label)
     costs.set(xscale="log", xlabel="Bytes a tile", ylabel="Recall", ylim=(0, 1.02))
     rates.legend()
-    costs.legend()
+    costs.legend(loc="lower right")
     return figure
