@@ -31,13 +31,6 @@ def _time(_context: click.Context, _option: click.Parameter, text: str) -> datet
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-def _not_nan(_context: click.Context, _option: click.Parameter, value: float | None) -> float | None:
-    # NaN passes click's range check.
-    if value != value:
-        raise click.BadParameter("nan is not a number.")
-    return value
-
-
 @click.command()
 @click.option(
     "--elements",
@@ -59,7 +52,6 @@ def _not_nan(_context: click.Context, _option: click.Parameter, value: float | N
 @click.option(
     "--mask",
     type=NumberRange(-5, 90),
-    callback=_not_nan,
     metavar="DEG",
     help="The lowest usable elevation.  [default: the station's, or 5]",
 )
@@ -71,7 +63,6 @@ def _not_nan(_context: click.Context, _option: click.Parameter, value: float | N
     default=24.0,
     show_default=True,
     type=NumberRange(0, _MAX_HOURS, min_open=True),
-    callback=_not_nan,
     metavar="N",
     help="How long to search.",
 )

@@ -45,7 +45,8 @@ def yolo_candidates(
         canvas, place = letterboxed(pixels[within.slices], manifest.yolo_px, scaled=whole)
         cells = network(canvas)[YOLO_OUTPUT]
         passing = (cells[4:].max(0) > threshold) & np.isfinite(cells[:4]).all(0)
-        gain, shift = np.divide(view[2:], place[2:]), np.subtract(view[:2], np.divide(view[2:], place[2:]) * place[:2])
+        gain = np.divide(view[2:], place[2:])
+        shift = np.subtract(view[:2], gain * place[:2])
         if not whole:
             offsets = _cell_centres(manifest.yolo_px, manifest.strides) + shift - part[:2]
             passing &= ((offsets >= 0) & (offsets < part[2:])).all(1)

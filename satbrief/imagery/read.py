@@ -47,12 +47,17 @@ def open_scene(path: Path, sensor: Sensor = ANY_SENSOR) -> Iterator[Scene]:
         raise UnreadableError(error.strerror or str(error)) from None
 
 
-def read_whole(path: Path, sensor: Sensor = ANY_SENSOR) -> Pixels:
+@contextmanager
+def named_errors(path: Path) -> Iterator[None]:
     try:
-        with open_scene(path, sensor) as scene:
-            return scene.read(scene.extent)
+        yield
     except UnreadableError as error:
         raise UnreadableError(f"{path} cannot be read: {error}.") from None
+
+
+def read_whole(path: Path, sensor: Sensor = ANY_SENSOR) -> Pixels:
+    with named_errors(path), open_scene(path, sensor) as scene:
+        return scene.read(scene.extent)
 
 
 def _bands_in(folder: Path) -> dict[str, Path]:

@@ -104,3 +104,8 @@ class Network(nn.Module):
 def centred(pixels: Tensor) -> Tensor:
     """Turn uint8 pixels (batch, height, width, bands) into the network's input."""
     return pixels.float().sub_(128).div_(128).permute(0, 3, 1, 2)
+
+
+def mixed_precision() -> torch.autocast:
+    """bfloat16 is faster only where the processor has it."""
+    return torch.autocast("cpu", enabled=bool(torch.cpu.get_capabilities().get("avx512_bf16")))

@@ -10,10 +10,9 @@ import cv2
 import numpy as np
 
 from satbrief.files import write_atomically
-from satbrief.imagery.read import open_scene
+from satbrief.imagery.read import named_errors, open_scene
 from satbrief.imagery.scene import Region
 from satbrief.lab.dataset import Dataset, LabelledTile
-from satbrief.lab.labels.images import named_errors
 
 MIN_VISIBLE = 0.35
 """A box that shows less of its object is neither an example nor background."""

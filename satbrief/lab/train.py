@@ -18,7 +18,7 @@ from satbrief.lab.crops import CropSampler
 from satbrief.lab.dataset import Dataset
 from satbrief.lab.loss import detection_loss
 from satbrief.lab.muon import muon_step
-from satbrief.lab.network import ConvNorm, Network, centred
+from satbrief.lab.network import ConvNorm, Network, centred, mixed_precision
 from satbrief.lab.pretrained import start_from_imagenet
 from satbrief.lab.tiling import tiled
 
@@ -78,8 +78,6 @@ def train(
         for name, part in parts.items():
             part.load_state_dict(state[name])
 
-    # bfloat16 is faster only where the processor has it.
-    bfloat16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     losses: list[float] = []
     began = time.monotonic()
     for step in range(state["step"] + 1 if state else 1, steps + 1):
@@ -87,7 +85,7 @@ def train(
         # Small mosaics teach objects cheaply. Large plain crops then teach harbors and context.
         count, side_px, mosaic_share = (12, 320, 0.5) if done < 0.7 else (7, 448, 0.3 if done < 0.9 else 0.0)
         batch = sampler.batch(step, count, side_px, mosaic_share)
-        with torch.autocast("cpu", enabled=bfloat16):
+        with mixed_precision():
             outputs = network(centred(batch.pixels))
         loss = detection_loss(outputs, batch)
         network.zero_grad()

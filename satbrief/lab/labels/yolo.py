@@ -9,8 +9,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from satbrief.errors import SatbriefError, problems_in
 from satbrief.imagery.formats import images_in
+from satbrief.imagery.read import named_errors, open_scene
 from satbrief.lab.dataset import Dataset, LabelledTile
-from satbrief.lab.labels.images import size_of
 from satbrief.lab.labels.text import box_around, lines_of, numbers_in, text_of
 
 Split = Literal["train", "val"]
@@ -60,7 +60,8 @@ def _images_at(root: Path, entry: str, source: Path) -> list[Path]:
 def _labelled(image: Path, classes: int) -> LabelledTile:
     before, found, after = str(image.absolute()).rpartition("/images/")
     labels = Path(f"{before}/labels/{after}" if found else after).with_suffix(".txt")
-    size = np.tile(size_of(image), 2)
+    with named_errors(image), open_scene(image) as scene:
+        size = np.tile((scene.width, scene.height), 2)
     boxes = []
     for place, words in lines_of(labels) if labels.is_file() else ():
         label, *points = numbers_in(words, place)

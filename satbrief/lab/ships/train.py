@@ -12,7 +12,7 @@ from satbrief.imagery.findings import Detections
 from satbrief.imagery.pixels import Bytes, Plane, square_roots
 from satbrief.imagery.scene import Region
 from satbrief.lab.muon import muon_step
-from satbrief.lab.network import ConvNorm, centred
+from satbrief.lab.network import ConvNorm, centred, mixed_precision
 from satbrief.lab.ships.crops import SIDE_PX, ShipCrops
 from satbrief.lab.ships.network import STRIDE, ShipNetwork, ship_loss, targets_for
 from satbrief.lab.ships.ports import Port
@@ -45,7 +45,7 @@ class _Learner:
 
     def learn(self, stacked: Bytes, targets: torch.Tensor, pace: float) -> None:
         pixels = torch.from_numpy(self.view(stacked)).view(_CROPS, SIDE_PX, SIDE_PX, -1)
-        with torch.autocast("cpu", enabled=bool(torch.cpu.get_capabilities().get("avx512_bf16"))):
+        with mixed_precision():
             outputs = self.network(centred(pixels))
         self.network.zero_grad()
         torch.autograd.backward(ship_loss(outputs, targets))

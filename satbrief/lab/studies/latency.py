@@ -19,9 +19,8 @@ from satbrief.detect.probe import Network
 from satbrief.detect.runtime import Outputs, onnxruntime
 from satbrief.downlink.briefs import Brief, encode_brief
 from satbrief.imagery.pixels import Bytes
-from satbrief.imagery.read import read_whole
+from satbrief.imagery.read import named_errors, read_whole
 from satbrief.lab.evaluate import check_looked
-from satbrief.lab.labels.images import named_errors
 from satbrief.lab.studies.forms import dynamic_form, float_form, static_form
 from satbrief.lab.studies.result import Row, Study
 
