@@ -83,8 +83,11 @@ class Database:
         self._changes[name] += amount
         return self.total(name)
 
+    def set_total(self, name: str, value: int) -> None:
+        self.add(name, value - self.total(name))
+
     def raise_to(self, name: str, value: int) -> None:
-        self.add(name, max(0, value - self.total(name)))
+        self.set_total(name, max(value, self.total(name)))
 
     def note(self, name: str) -> str | None:
         row = self.execute("SELECT value FROM notes WHERE name = ?", (name,)).fetchone()

@@ -19,6 +19,18 @@ class UsageError(SatbriefError):
     """The command line or the settings are wrong. Exit status 2."""
 
 
+class SettingsError(UsageError):
+    """Lists all that is wrong with the settings, so that one run shows it."""
+
+    def __str__(self) -> str:
+        return "\n  ".join(self.args)
+
+    @property
+    def problems(self) -> tuple[str, ...]:
+        """What follows the heading."""
+        return self.args[1:]
+
+
 def problems_in(error: "ValidationError") -> list[str]:
     """Return one phrase for each thing that is wrong, starting with its key."""
     phrases = []

@@ -47,11 +47,6 @@ def size_of(path: Path) -> int:
     return sum(_file_size(os.path.join(folder, name)) for folder, _, names in os.walk(path) for name in names)
 
 
-def printable(text: str) -> str:
-    """Return text that holds file names as valid UTF-8 on one line. A name may be any bytes."""
-    return text if text.isprintable() else "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
-
-
 def _with_descriptor(path: Path, call: Callable[[int], object]) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:

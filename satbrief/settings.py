@@ -18,9 +18,10 @@ from pydantic import (
     model_validator,
 )
 
-from satbrief.errors import UsageError, problems_in
+from satbrief.errors import SettingsError, UsageError, problems_in
+from satbrief.text import read_text
 
-_MAX_FILE_BYTES = 1 << 20
+_MAX_FILE_CHARS = 1_000_000
 
 
 class Address(NamedTuple):
@@ -209,28 +210,28 @@ class Settings(Section):
 S = TypeVar("S", bound=Section)
 
 
-def load_toml(kind: type[S], path: Path, more_problems: Callable[[S], list[str]] | None = None) -> S:
+def load_toml(kind: type[S], path: Path, check: Callable[[S], object] | None = None) -> S:
     """Read a file of settings. Paths in it are relative to the file. The error lists everything that is wrong.
 
-    If some sections are wrong, `more_problems` is asked about the rest, so that one run shows every error.
+    If some sections are wrong, `check` is given the rest, so that one run shows every error. It raises SettingsError.
     """
     try:
-        if path.stat().st_size > _MAX_FILE_BYTES:
-            raise UsageError(f"{path} is over the {_MAX_FILE_BYTES >> 20} MB limit for settings.")
-        content: dict[str, Any] = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        content: dict[str, Any] = tomllib.loads(read_text(path, _MAX_FILE_CHARS, UsageError))
         return kind.model_validate(content, context=path.absolute().parent)
-    except (OSError, UnicodeDecodeError, tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(f"{path} cannot be read as UTF-8 TOML: {error}") from None
+    except (OSError, tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(f"{path} cannot be read as TOML: {error}") from None
     except ValidationError as error:
         problems = problems_in(error)
-        if more_problems:
+        if check:
             wrong = {str(key) for problem in error.errors() for key in problem["loc"][:1]}
             rest = kind.model_validate(
                 {key: value for key, value in content.items() if key not in wrong}, context=path.absolute().parent
             )
-            # A problem that names a section left out may come from leaving it out.
-            problems += [each for each in more_problems(rest) if not wrong & set(re.findall(r"\w+", each))]
-        raise UsageError("\n  ".join([f"{path} has errors:", *problems])) from None
+            try:
+                check(rest)
+            except SettingsError as more:  # A problem that names a section left out may come from leaving it out.
+                problems += [each for each in more.problems if not wrong & set(re.findall(r"\w+", each))]
+        raise SettingsError(f"{path} has errors:", *problems) from None
 
 
 def chosen_sensor(given: Sensor, profile_or_file: str | None, offset: float | None) -> Sensor:

@@ -9,15 +9,15 @@ from pathlib import Path
 import click
 
 from satbrief.cli.options import FILE, FOLDER, NumberRange, json_option, sensor_options
-from satbrief.cli.output import print_table, printable, with_progress
-from satbrief.detect.batch import FileResult, load_model, look_at_files
-from satbrief.detect.bundle import Bundle, find_bundle, shipped_bundles
+from satbrief.cli.output import print_table, with_progress
+from satbrief.detect.batch import FileResult, load_models, look_at_files
 from satbrief.detect.cores import allowed_cores
 from satbrief.imagery.findings import outcome_name
 from satbrief.imagery.formats import images_in
 from satbrief.imagery.previews import write_preview
 from satbrief.imagery.reports import Record, fire_records, records_of, write_geojson
 from satbrief.settings import ANY_SENSOR, chosen_sensor
+from satbrief.text import printable
 
 
 @click.command()
@@ -49,8 +49,7 @@ def detect(
     """
     camera = chosen_sensor(ANY_SENSOR, sensor, offset)
     files = [file for path in paths for file in images_in(path)]
-    models = [load_model(Bundle.load(folder)) for folder in ([find_bundle(model)] if model else shipped_bundles())]
-    results = look_at_files(files, models, confidence, threads or allowed_cores(), camera)
+    results = look_at_files(files, load_models(model), confidence, threads or allowed_cores(), camera)
     rows, features = [], []
     preview_names: Counter[str] = Counter()
     failed = False

@@ -12,4 +12,6 @@ def needs_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise UsageError(f'This needs {error.name}. Install the {extra} extra: pip install ".[{extra}]"') from None
+        raise UsageError(
+            f'This needs {error.name}. Install the {extra} extra: pip install "satbrief[{extra}]"'
+        ) from None

@@ -7,6 +7,8 @@ from typing import TypeVar
 
 import click
 
+from satbrief.text import printable
+
 T = TypeVar("T")
 
 
@@ -16,11 +18,6 @@ def print_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]]) 
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         click.echo("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
-
-
-def printable(text: str) -> str:
-    """Escape control characters: a file's name must not drive the terminal."""
-    return text if text.isprintable() else repr(text)[1:-1]
 
 
 def with_progress(items: Iterable[T], total: int) -> Iterable[T]:

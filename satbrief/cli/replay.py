@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from satbrief.cli.options import EXISTING_FOLDER, FOLDER, NumberRange, address, sensor_options
-from satbrief.cli.output import print_table, printable, with_progress
+from satbrief.cli.output import print_table, with_progress
 from satbrief.daemon.systemd import log_to_stderr
 from satbrief.errors import UsageError
 from satbrief.ground.contents import iso_time
@@ -23,6 +23,7 @@ from satbrief.replay.scenario import Scenario, load_scenario
 from satbrief.replay.summary import Summary
 from satbrief.replay.words import counted, duration_text, size_text
 from satbrief.settings import Address, chosen_sensor
+from satbrief.text import printable
 
 _PROGRESS_EVERY_S = 3
 

@@ -17,8 +17,8 @@ from satbrief.daemon.tiles import TileStore
 from satbrief.daemon.timekeeper import Timekeeper
 from satbrief.database import Database
 from satbrief.downlink.outbox import Outbox, Tier
-from satbrief.files import printable
 from satbrief.proto import link_pb2 as wire
+from satbrief.text import printable
 
 log = logging.getLogger("satbrief")
 

@@ -8,12 +8,12 @@ from satbrief.daemon.model_store import ModelStore
 from satbrief.daemon.tiles import Fate, Tile
 from satbrief.downlink.briefs import NO_FLAGS, Brief, Flag, MalformedError, decode_brief, encode_brief
 from satbrief.downlink.outbox import Tier
-from satbrief.files import printable
 from satbrief.imagery.findings import Finding
 from satbrief.imagery.reports import fire_records
 from satbrief.imagery.scene import UnreadableError
 from satbrief.imagery.sidecar import Sidecar, parse_sidecar
 from satbrief.proto import link_pb2 as wire
+from satbrief.text import printable
 
 _FATES: dict[int, Fate] = {wire.UNREADABLE: "rejected", wire.FAILED: "rejected", wire.SHED: "shed"}
 _THUMBNAIL_EVERY = 10

@@ -12,7 +12,7 @@ from satbrief.database import Database
 from satbrief.downlink.areas import Area
 from satbrief.downlink.priority import Policy
 from satbrief.errors import UsageError
-from satbrief.orbit.elements import Elements, UnusableElementsError, check_elements, parse_elements
+from satbrief.orbit.elements import Elements, parse_elements
 
 _NOTE = "controls"
 _RANKING = {"weights", "doubling_h", "areas"}
@@ -76,13 +76,8 @@ def controls_at_start(database: Database, mission: Mission, now: datetime, clock
     except ValidationError:
         if mission.bundle_problem:
             raise UsageError(mission.bundle_problem) from None
-        fresh = Controls(**given, from_settings=fingerprints)
-        if database.total("ran_before"):
-            return fresh
-        try:
-            check_elements(fresh.elements, now if clock_trusted else fresh.elements.epoch)
-        except UnusableElementsError as error:
-            raise UsageError(f"orbit.elements: {error}") from None
-        return fresh
+        if not database.total("ran_before"):
+            mission.check_orbit(now if clock_trusted else None)
+        return Controls(**given, from_settings=fingerprints)
     news = {name: value for name, value in given.items() if stored.from_settings.get(name) != fingerprints[name]}
     return stored.changed(**news, from_settings=stored.from_settings | fingerprints)

@@ -9,8 +9,8 @@ from pathlib import Path
 from satbrief.detect.bundle import Bundle, BundleError, shipped_bundles
 from satbrief.downlink.areas import Area, read_areas
 from satbrief.downlink.uplink import read_key
-from satbrief.errors import SatbriefError, UsageError
-from satbrief.orbit.elements import Elements, design_elements, load_elements
+from satbrief.errors import SatbriefError, SettingsError, UsageError
+from satbrief.orbit.elements import Elements, UnusableElementsError, check_elements, design_elements, load_elements
 from satbrief.orbit.stations import DEFAULT_STATIONS, Station, find_station, load_stations
 from satbrief.settings import Address, MetricsSettings, OrbitSettings, Settings, StationSettings, load_toml
 
@@ -33,9 +33,17 @@ class Mission:
     def orbit_at(self, epoch: datetime) -> Elements:
         return self.elements or _designed(self.settings.orbit, epoch)
 
+    def check_orbit(self, moment: datetime | None) -> None:
+        """Refuse elements that say nothing about `moment`, which is None while the clock is not trusted."""
+        try:
+            if self.elements:
+                check_elements(self.elements, moment or self.elements.epoch)
+        except UnusableElementsError as error:
+            raise UsageError(f"orbit.elements: {error}") from None
+
 
 def load_mission(path: Path | None, metrics: Address | None, require_link: bool) -> Mission:
-    settings = load_toml(Settings, path, _problems_of) if path else Settings()
+    settings = load_toml(Settings, path, plan_mission) if path else Settings()
     if require_link and not settings.link.kind:
         raise UsageError(
             f'Set link.kind in {path or "the settings"} to "udp" or "simulated". '
@@ -47,7 +55,7 @@ def load_mission(path: Path | None, metrics: Address | None, require_link: bool)
 
 
 def plan_mission(settings: Settings) -> Mission:
-    """Raises one UsageError that lists every problem."""
+    """Raises one SettingsError that lists every problem."""
     problems = []
 
     @contextmanager
@@ -80,16 +88,8 @@ def plan_mission(settings: Settings) -> Mission:
     except (BundleError, OSError) as error:
         bundle_problem = f"detect.models: {error}"
     if problems:
-        raise UsageError("\n  ".join(["The settings have errors:", *problems, *filter(None, [bundle_problem])]))
+        raise SettingsError("The settings have errors:", *problems, *filter(None, [bundle_problem]))
     return Mission(settings, tuple(stations) or DEFAULT_STATIONS, elements, areas, key, bundles, bundle_problem)
-
-
-def _problems_of(settings: Settings) -> list[str]:
-    try:
-        plan_mission(settings)
-    except UsageError as error:
-        return str(error).split("\n  ")[1:]
-    return []
 
 
 def _station(given: StationSettings) -> Station:

@@ -14,11 +14,11 @@ from satbrief.daemon.tiles import Tile
 from satbrief.detect.bundle import BundleError
 from satbrief.detect.golden import UnrepairableError
 from satbrief.errors import SatbriefError
-from satbrief.files import printable
 from satbrief.imagery.findings import Finding
 from satbrief.imagery.scene import UnreadableError
 from satbrief.imagery.sidecar import parse_sidecar
 from satbrief.proto import link_pb2 as wire
+from satbrief.text import printable
 
 _CAMERA_WAIT_S = 600
 _GATHER_S = 0.05

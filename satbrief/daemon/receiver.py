@@ -51,7 +51,7 @@ class Receiver:
             board.since_start["uplink/accepted"] += 1
             with board.unless_disk_full(), self._db.transaction():
                 self._db.raise_to("uplink_counter", self._counter)
-                self._db.add("last_uplink_s", int(board.time.now()) - self._db.total("last_uplink_s"))
+                self._db.set_total("last_uplink_s", int(board.time.now()))
                 if message.HasField("command"):
                     self._take(message.command)
                     board.outbox_bell.ring()

@@ -152,6 +152,6 @@ class Scrubber:
         with board.unless_disk_full(), board.db.transaction():
             board.db.add("scrubs")
             board.db.add("golden_repairs", tally.mended_copies)
-            board.db.add("last_scrub_s", int(board.time.now()) - board.db.total("last_scrub_s"))
+            board.db.set_total("last_scrub_s", int(board.time.now()))
             board.time.stamp()
         board.state.take_reserves(board.db)

@@ -28,7 +28,6 @@ from satbrief.daemon.worker_process import LANE_DEPTH, WorkerProcess
 from satbrief.detect.cores import allowed_cores
 from satbrief.errors import SatbriefError, UsageError
 from satbrief.imagery.sensors import bands_expected
-from satbrief.orbit.elements import UnusableElementsError, check_elements
 from satbrief.settings import Address
 
 SimulatedLink = Callable[[Mission, Path], AbstractAsyncContextManager[Radio]]
@@ -160,11 +159,8 @@ def check_strictly(new: Mission, now: datetime | None, running: Mission | None =
     """Refuse a damaged model or unusable elements, with which a restart makes do, unless they are already running."""
     if new.bundle_problem and not (running and running.settings.detect.models == new.settings.detect.models):
         raise UsageError(new.bundle_problem)
-    if new.elements and not (running and running.elements == new.elements):
-        try:
-            check_elements(new.elements, now or new.elements.epoch)
-        except UnusableElementsError as error:
-            raise UsageError(f"orbit.elements: {error}") from None
+    if not (running and running.elements == new.elements):
+        new.check_orbit(now)
 
 
 def _announce(ports: Ports, metrics: Address) -> None:

@@ -16,9 +16,10 @@ from satbrief.daemon.quarantine import Quarantine
 from satbrief.daemon.state import StateFolder
 from satbrief.database import Database
 from satbrief.errors import SatbriefError
-from satbrief.files import printable, remove
+from satbrief.files import remove
 from satbrief.imagery.sidecar import read_sidecar, sidecar_of
 from satbrief.settings import StorageSettings
+from satbrief.text import printable
 
 Fate = Literal["processed", "rejected", "shed"]
 
@@ -93,7 +94,7 @@ class TileStore:
             "recent_bytes": kept_bytes + kept * _BLOCK_BYTES,
             "captured": finished + queued,
         }.items():
-            self._db.add(name, value - self._db.total(name))
+            self._db.set_total(name, value)
 
     def accept(self, arrivals: Sequence[Arrival], age_s: float) -> None:
         moves = []

@@ -51,5 +51,5 @@ class Timekeeper:
 
     def stamp(self) -> None:
         """Within a transaction: remember the time, for the next start to compare with."""
-        self._db.add("clock_s", int(self.now()) - self._db.total("clock_s"))
+        self._db.set_total("clock_s", int(self.now()))
         self._db.raise_to("age_s", int(self.age_s()))

@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from satbrief.detect.bundle import Bundle
+from satbrief.detect.bundle import Bundle, find_bundle, shipped_bundles
 from satbrief.detect.detector import look
 from satbrief.detect.model import Model
 from satbrief.imagery.findings import Finding
@@ -27,6 +27,11 @@ class FileResult:
 def load_model(bundle: Bundle) -> Model:
     """Load a model that repairs itself from the bundle in memory, with no stored copies."""
     return Model(bundle, lambda damaged: Bundle.unpack(bundle.packed, "The spare copy of the model").packed)
+
+
+def load_models(chosen: str | Path | None) -> list[Model]:
+    """Load a bundle's folder or a shipped name, or else every shipped model."""
+    return [load_model(Bundle.load(folder)) for folder in ([find_bundle(chosen)] if chosen else shipped_bundles())]
 
 
 def look_at_files(

@@ -12,8 +12,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 from satbrief.errors import SatbriefError, problems_in
 from satbrief.imagery.georeference import Floats
 from satbrief.settings import Section
+from satbrief.text import read_text
 
-_MAX_GEOJSON_BYTES = 4 << 20
+_MAX_GEOJSON_CHARS = 4 << 20
 _MAX_POINTS = 20_000
 _DEFAULT_WEIGHT = 10.0
 
@@ -40,13 +41,7 @@ class Area(Section):
 
 
 def read_areas(path: Path) -> tuple[Area, ...]:
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            return parse_areas(file.read(_MAX_GEOJSON_BYTES + 1))
-    except UnicodeDecodeError:
-        raise SatbriefError(f"{path} is not UTF-8 text, which GeoJSON must be.") from None
-    except OSError as error:
-        raise SatbriefError(f"{path} cannot be read: {error.strerror}.") from None
+    return parse_areas(read_text(path, _MAX_GEOJSON_CHARS))
 
 
 def areas_text(areas: Sequence[Area]) -> str:
@@ -64,8 +59,8 @@ def areas_text(areas: Sequence[Area]) -> str:
 
 def parse_areas(text: str) -> tuple[Area, ...]:
     """Read polygons. A feature's `weight` property multiplies the value of what is found inside it."""
-    if len(text) > _MAX_GEOJSON_BYTES:
-        raise SatbriefError(f"The areas are over the {_MAX_GEOJSON_BYTES >> 20} MB limit. Simplify them.")
+    if len(text) > _MAX_GEOJSON_CHARS:
+        raise SatbriefError(f"The areas are over the {_MAX_GEOJSON_CHARS >> 20} MB limit. Simplify them.")
     try:
         areas = tuple(_areas_in(json.loads(text), _DEFAULT_WEIGHT))
     except ValidationError as error:

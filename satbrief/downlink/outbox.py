@@ -163,7 +163,7 @@ class Outbox:
                 self._db.add(f"queued/{kind_name(kind)}", -lost)
                 self._db.add(f"{'evicted' if lost > 0 else 'created'}/{kind_name(kind)}", abs(lost))
             size = sum(_cost(length) for (length,) in self._db.execute("SELECT length(data) FROM outbox"))
-            self._db.add("outbox_bytes", size - self._db.total("outbox_bytes"))
+            self._db.set_total("outbox_bytes", size)
         return lost_briefs
 
     def _intact(self, piece: Piece) -> bytes | None:

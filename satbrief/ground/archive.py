@@ -171,26 +171,34 @@ class Archive:
         A state folder that is restored from a backup gives out ids again, and so does each replay. From the first id
         that comes with other content, their items go to a new branch of the series.
         """
-        current, newest = self._db.total(f"branch/{series}"), self._db.total(f"branches/{series}")
+        current = self._db.total(f"branch/{series}")
+        likeness = self._likeness(series, piece, data)
+        alike = [branch for branch, is_same in likeness.items() if is_same]
+        if current not in likeness:  # Part of a long item may be like another's by chance, so only a whole one counts.
+            return None if alike and piece.pieces == 1 else series + current * BRANCH
+        if current in alike:
+            return None
+        if alike:  # An earlier recording is being read again.
+            self._db.set_total(f"branch/{series}", alike[0])
+            return None
+        return self._new_branch(series)
+
+    def _likeness(self, series: int, piece: Piece, data: bytes) -> dict[int, bool]:
+        """Return, for each branch that has this piece's item, whether it has the same bytes there."""
         query = f"SELECT substr(payload, ?, ?) FROM items WHERE {_ONE_ITEM}"
         span = piece.number * PIECE_BYTES + 1, PIECE_BYTES
-        same = {
+        return {
             branch: (stored or b"") == data[:PIECE_BYTES]
-            for branch in range(newest + 1)
+            for branch in range(self._db.total(f"branches/{series}") + 1)
             for (stored,) in self._db.execute(query, (*span, series + branch * BRANCH, piece.kind, piece.item))
         }
-        if same.get(current):
-            return None
-        match = next((branch for branch, is_same in same.items() if is_same), None)
-        if current in same:
-            if match is None and newest >= _MAX_BRANCHES:
-                raise SatbriefError(f"Series s{series:06x} has started over {newest} times. Use another --archive.")
-            chosen = self._db.add(f"branches/{series}") if match is None else match
-            current = self._db.add(f"branch/{series}", chosen - current)
-            if match is None:
-                log.warning("Series s%06x uses its ids again, and goes on as s%06x.", series, series + current * BRANCH)
-        # Part of a long item may be like another's by chance.
-        return None if match is not None and (piece.pieces == 1 or current in same) else series + current * BRANCH
+
+    def _new_branch(self, series: int) -> int:
+        if (branch := self._db.add(f"branches/{series}")) > _MAX_BRANCHES:
+            raise SatbriefError(f"Series s{series:06x} has started over {_MAX_BRANCHES} times. Use another --archive.")
+        self._db.set_total(f"branch/{series}", branch)
+        log.warning("Series s%06x uses its ids again, and goes on as s%06x.", series, series + branch * BRANCH)
+        return series + branch * BRANCH
 
     def _joined(self, key: tuple[int, int, int], piece: Piece, data: bytes) -> tuple[int, bytes] | None:
         """Return an item's bytes on the wire and its payload, if this piece completes it."""

@@ -13,7 +13,7 @@ from satbrief.downlink.briefs import Flag
 from satbrief.ground.archive import Item
 from satbrief.ground.contents import Contents, is_webp, iso_time, picture_file, wholly_inside
 from satbrief.imagery.findings import Finding, outcome_name
-from satbrief.imagery.reports import Record, records_of
+from satbrief.imagery.reports import Record, class_name, records_of
 from satbrief.imagery.scene import Region
 from satbrief.proto import link_pb2 as wire
 
@@ -63,7 +63,7 @@ def shared_values(contents: Contents) -> dict[str, Any]:
     marks: Counter[tuple[float, float]] = Counter()
     for tile in tiles:
         finding = tile.brief.finding
-        classes.update(class_name(tile.model, label) for label in finding.detections.labels.tolist())
+        classes.update(class_name(tile.model.classes, label) for label in finding.detections.labels.tolist())
         if finding.georeference and len(finding.detections):
             lat, lon = finding.georeference.locate(finding.width / 2, finding.height / 2)
             marks[round(float(lon), 0), round(float(lat), 0)] += len(finding.detections)
@@ -120,10 +120,6 @@ def write_ground_page(contents: Contents, target: Path) -> None:
     )
 
 
-def class_name(model: wire.Model, label: int) -> str:
-    return model.classes[label] if label < len(model.classes) else f"class-{label}"
-
-
 def _galleries(contents: Contents) -> dict[str, list[Shown]]:
     """Choose the pictures to show: the surest of each class."""
     chosen: dict[str, list[tuple[float, int, Shown]]] = defaultdict(list)
@@ -156,5 +152,5 @@ def _described(contents: Contents, item: Item, picture: wire.Picture) -> tuple[s
             best = float(subject.confidences.max())
             surest = replace(tile.brief.finding, detections=subject[subject.confidences == best])
             shown = Shown(picture, f"{best:.2f}, {caption}", subject.boxes.tolist(), surest)
-            return class_name(tile.model, int(subject.labels[0])), best, shown
+            return class_name(tile.model.classes, int(subject.labels[0])), best, shown
     return "Chips whose brief has not arrived", 0, Shown(picture, caption, [])

@@ -13,13 +13,18 @@ from satbrief.imagery.findings import Finding
 Record = dict[str, Any]
 
 
+def class_name(classes: Sequence[str], label: int) -> str:
+    """On the ground, a brief may arrive before the item that names its model's classes."""
+    return classes[label] if label < len(classes) else f"class-{label}"
+
+
 def records_of(finding: Finding, classes: Sequence[str]) -> list[Record]:
     """Return one record a detection. Without a georeference, `lat` and `lon` are None."""
     found = finding.detections
     places: Sequence[tuple[float | None, float | None]] = finding.places() or [(None, None)] * len(found)
     records = [
         {
-            "class": classes[label] if label < len(classes) else f"class-{label}",
+            "class": class_name(classes, label),
             "confidence": round(confidence, 3),
             "box": box,
             "lat": lat and round(lat, 8),

@@ -13,7 +13,7 @@ from satbrief.imagery.bands import RGB
 from satbrief.imagery.pixels import Photo
 from satbrief.imagery.read import read_whole
 from satbrief.lab.dataset import IGNORED, Dataset, LabelledTile
-from satbrief.lab.tiling import MIN_VISIBLE
+from satbrief.lab.tiling import cut_to
 
 _CACHE_BYTES = 3 << 30
 _MIN_SIDE_PX = 5
@@ -108,11 +108,9 @@ class CropSampler:
         pixels = cv2.warpAffine(source, matrix, (width, height), borderValue=_GREY)
 
         moved = tile.corners.reshape(-1, 2, 2) @ linear.T + shift
-        whole = np.concatenate([moved.min(1), moved.max(1)], 1)
-        cut = whole.clip(0, [width, height, width, height]).astype(np.float32)
+        cut, slivers = cut_to(np.concatenate([moved.min(1), moved.max(1)], 1), width, height)
         sides = cut[:, 2:] - cut[:, :2]
-        visible = sides.prod(1) / (whole[:, 2:] - whole[:, :2]).prod(1).clip(1e-6)
-        unsure = tile.crowd | (visible < MIN_VISIBLE) | (sides.min(1) < _MIN_SIDE_PX)
+        unsure = tile.crowd | slivers | (sides.min(1) < _MIN_SIDE_PX)
         present = sides.min(1) > 1
         return _recolour(rng, np.asarray(pixels)), cut[present], np.where(unsure, IGNORED, tile.labels)[present]
 

@@ -5,17 +5,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from satbrief.files import write_atomically
 from satbrief.imagery.read import named_errors, open_scene
 from satbrief.imagery.scene import Region
 from satbrief.lab.dataset import Dataset, LabelledTile
 
-MIN_VISIBLE = 0.35
-"""A box that shows less of its object is neither an example nor background."""
+_MIN_VISIBLE = 0.35
 _LARGEST_PX = 1024
 _TILE_PX = 768
 _OVERLAP_PX = 128
@@ -50,7 +51,12 @@ def _starts(side_px: int) -> list[int]:
 
 
 def _within(image: LabelledTile, region: Region) -> LabelledTile:
-    whole = image.corners - np.tile(region[:2], 2)
-    cut = whole.clip(0, np.tile(region[2:], 2)).astype(np.float32)
-    visible = (cut[:, 2:] - cut[:, :2]).prod(1) / (whole[:, 2:] - whole[:, :2]).prod(1).clip(1e-6)
-    return replace(image, corners=cut, crowd=image.crowd | (visible < MIN_VISIBLE))[visible > 0]
+    cut, slivers = cut_to(image.corners - np.tile(region[:2], 2), region.width, region.height)
+    return replace(image, corners=cut, crowd=image.crowd | slivers)[(cut[:, 2] > cut[:, 0]) & (cut[:, 3] > cut[:, 1])]
+
+
+def cut_to(corners: NDArray[Any], width: int, height: int) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+    """Return boxes as a frame shows them, and which show too little of their object to be an example."""
+    cut = corners.clip(0, [width, height] * 2).astype(np.float32)
+    shown, whole = ((each[:, 2:] - each[:, :2]).prod(1) for each in (cut, corners))
+    return cut, shown < _MIN_VISIBLE * whole

@@ -10,8 +10,9 @@ from satbrief.orbit.design import design_elements
 from satbrief.orbit.element_set import COMPACT_TAG, Elements, ElementsError, Entry, from_compact
 from satbrief.orbit.omm import omm_entries
 from satbrief.orbit.propagate import DAY_S, valid_span_s
-from satbrief.orbit.text import key_of, plain, read_text
+from satbrief.orbit.text import key_of, plain
 from satbrief.orbit.tle import tle_entries
+from satbrief.text import read_text
 
 __all__ = [
     "Elements",

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from satbrief.errors import SatbriefError
 from satbrief.orbit.element_set import MAX_NAME_CHARS
-from satbrief.orbit.text import find_table, key_of, plain, read_text, to_number
+from satbrief.orbit.text import find_table, key_of, plain, to_number
+from satbrief.text import read_text
 
 MAX_STATIONS_CHARS = 1_000_000
 DEFAULT_MASK_DEG = 5.0

@@ -1,4 +1,4 @@
-"""Files, tables and numbers as people and spreadsheets write them."""
+"""Tables and numbers as people and spreadsheets write them."""
 
 import csv
 import io
@@ -6,25 +6,9 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
-
-from satbrief.errors import SatbriefError
 
 _MAX_TITLE_ROWS = 30
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
-
-
-def read_text(path: Path | str, max_chars: int, error: type[SatbriefError]) -> str:
-    try:
-        with open(path, encoding="utf-8-sig") as file:
-            text = file.read(max_chars + 1)
-    except UnicodeDecodeError:
-        raise error(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except OSError as cause:
-        raise error(f"{path} cannot be read: {cause.strerror}. Check the path.") from None
-    if len(text) > max_chars:
-        raise error(f"{path} is over the limit of {max_chars:,} characters. Keep only the rows that you need.")
-    return text
 
 
 def plain(text: str) -> str:

@@ -27,7 +27,6 @@ from satbrief.ground.contents import Contents
 from satbrief.ground.exports import detection_records
 from satbrief.imagery.findings import Detections
 from satbrief.imagery.reports import write_geojson
-from satbrief.orbit.elements import UnusableElementsError, check_elements
 from satbrief.replay.captures import plan_shots
 from satbrief.replay.clock import VirtualLoop
 from satbrief.replay.flight import Flight
@@ -137,11 +136,8 @@ def _checked_start(scenario: Scenario, mission: Mission) -> datetime:
     if not mission.elements:
         return scenario.start or _DEFAULT_START
     start = scenario.start or mission.elements.epoch.replace(microsecond=0)
-    try:
-        for moment in (start, start + timedelta(hours=scenario.hours or 0)):
-            check_elements(mission.elements, moment)
-    except UnusableElementsError as error:
-        raise UsageError(f"orbit.elements: {error}") from None
+    mission.check_orbit(start)
+    mission.check_orbit(start + timedelta(hours=scenario.hours or 0))
     return start
 
 

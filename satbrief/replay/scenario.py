@@ -125,6 +125,17 @@ class Scenario(Settings):
     radiation: RadiationSettings = RadiationSettings()
     timeline: tuple[Event, ...] = Field(default=(), max_length=10_000)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _over_settings(cls, given: Any, info: ValidationInfo) -> Any:
+        """`settings` names the daemon's own file. The scenario's keys go over that file's, one by one."""
+        if not (isinstance(given, dict) and "settings" in given):
+            return given
+        merged = dict(given)
+        flown = load_toml(Settings, (info.context or Path()) / str(merged.pop("settings")))
+        radio = dict.fromkeys(("kind", "send_to", "listen", "key_file"))
+        return _over(flown.model_copy(update={"link": flown.link.model_copy(update=radio)}), merged)
+
     @field_validator("start")
     @classmethod
     def _possible(cls, start: datetime | None) -> datetime | None:
@@ -135,11 +146,20 @@ class Scenario(Settings):
     @model_validator(mode="after")
     def _replayable(self) -> Self:
         if self.link.kind == "udp":
-            raise ValueError('a replay simulates the link, so link.kind cannot be "udp"')
+            raise ValueError(
+                'a replay simulates the link, so link.kind cannot be "udp". Name such a file as `settings`'
+            )
         end_h = self.hours or MAX_HOURS
         if late := [event for event in self.timeline if event.at_h >= end_h]:
             raise ValueError(f"the {late[0].event} at {late[0].at_h:g} h is not before the end, at {end_h:g} h")
         return self
+
+
+def _over(base: object, given: object) -> object:
+    if not (isinstance(base, Section) and isinstance(given, dict)):
+        return given
+    inherited = {key: getattr(base, key) for key in base.model_fields_set}
+    return inherited | {key: _over(inherited.get(key), value) for key, value in given.items()}
 
 
 def find_scenario(name_or_path: str) -> Path:

@@ -52,4 +52,4 @@ def test_a_widened_network_starts_from_the_mean_and_its_briefs_are_flagged(comma
     assert torch.allclose(new[:, 3:], old.sum(1, keepdim=True) / 3)
     command("model", "train", labels, "--from", "six.safetensors", "--steps", 1, "--out", "run")
     command("model", "quantize", "run/float.safetensors", labels, "--out", "six")
-    assert detect(labels.parent / "00.png", "--model", tmp_path / "six")[0]["synthetic_bands"] is True
+    assert detect(labels.parent / "labels00.png", "--model", tmp_path / "six")[0]["synthetic_bands"] is True

@@ -2,9 +2,7 @@
 
 import cv2
 import numpy as np
-import onnx
 import pytest
-from onnx import helper, numpy_helper
 
 from satbrief.detect.batch import load_model
 from satbrief.detect.bundle import Bundle
@@ -13,47 +11,8 @@ from satbrief.errors import SatbriefError, UsageError
 from satbrief.imagery.pixels import Photo
 from satbrief.lab.yolo.int8 import quantised_yolo
 from tests.daemon import rig
+from tests.lab.samples import export
 from tests.running import running_daemon
-
-SIDE_PX = 128
-
-
-def export(path, channels=3, shared_scale=False):
-    """A cell at stride 8 scores "red" or "blue" by its colour, and its box is the cell itself."""
-    cells = [
-        (x + s / 2, y + s / 2, s, s) for s in (8, 16, 32) for y in range(0, SIDE_PX, s) for x in range(0, SIDE_PX, s)
-    ]
-    tensors = {
-        "means": np.eye(3, channels, dtype=np.float32)[..., None, None] * np.full((8, 8), 1 / 64, np.float32),
-        "weight": np.array([[12, -12, 0], [0, -12, 12]], np.float32)[..., None, None],
-        "bias": np.array([-9, -9], np.float32),
-        "shape": np.array([1, 2, -1]),
-        "coarse": np.zeros((1, 2, len(cells) - 256), np.float32),
-        "boxes": np.array(cells, np.float32).T[None],
-    }
-    nodes = [
-        helper.make_node("Conv", ["images", "means"], ["colours"], strides=[8, 8]),
-        helper.make_node("Conv", ["colours", "weight", "bias"], ["logits"]),
-        helper.make_node("Sigmoid", ["logits"], ["grid"]),
-        helper.make_node("Reshape", ["grid", "shape"], ["fine"]),
-        helper.make_node("Concat", ["fine", "coarse"], ["scores"], axis=2),
-        helper.make_node("Concat", ["boxes", "scores"], ["joined" if shared_scale else "output0"], axis=1),
-    ]
-    if shared_scale:
-        tensors |= {"scale": np.array(2.5, np.float32), "zero": np.array(0, np.uint8)}
-        nodes.append(helper.make_node("QuantizeLinear", ["joined", "scale", "zero"], ["steps"]))
-        nodes.append(helper.make_node("DequantizeLinear", ["steps", "scale", "zero"], ["output0"]))
-    ends = {"images": [1, channels, SIDE_PX, SIDE_PX], "output0": [1, 6, len(cells)]}
-    source, output = (
-        helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape) for name, shape in ends.items()
-    )
-    graph = helper.make_graph(
-        nodes, "", [source], [output], [numpy_helper.from_array(v, k) for k, v in tensors.items()]
-    )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 19)], ir_version=9)
-    helper.set_model_props(model, {"names": "{0: 'red', 1: 'blue'}", "task": "detect"})
-    onnx.save(model, path)
-    return path
 
 
 def picture(path, width, height, x, y, side):

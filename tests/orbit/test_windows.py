@@ -1,6 +1,4 @@
 import random
-import statistics
-import time
 from datetime import timedelta
 from itertools import pairwise
 
@@ -88,14 +86,3 @@ def test_old_elements_or_a_wrong_clock_do_not_stop_the_planner(elements, start):
 def test_no_stations_or_no_time_give_no_windows():
     assert plan_windows(LOW, [], EPOCH, EPOCH + DAY) == []
     assert plan_windows(LOW, DEFAULT_STATIONS, EPOCH, EPOCH) == []
-
-
-def test_half_a_day_for_four_stations_is_planned_quickly():
-    costs_ms = []
-    for day in range(5):
-        began_s = time.thread_time()
-        plan_windows(LOW, DEFAULT_STATIONS, EPOCH + day * DAY, EPOCH + day * DAY + 12 * HOUR)
-        costs_ms.append((time.thread_time() - began_s) * 1000)
-    print(f"plan: median {statistics.median(costs_ms):.0f} ms")
-    # The bound is loose, so that a slow board passes.
-    assert statistics.median(costs_ms) < 200

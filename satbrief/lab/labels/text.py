@@ -5,20 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from satbrief.errors import SatbriefError
+from satbrief.text import read_text
 
-_MAX_BYTES = 2 << 30
+_MAX_CHARS = 1_000_000_000
 
 
 def text_of(path: Path) -> str:
-    if path.stat().st_size > _MAX_BYTES:
-        raise SatbriefError(f"{path} is over the {_MAX_BYTES >> 30} GB limit for a label file.")
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
-        raise SatbriefError(f"{path} is not UTF-8 text. Save it as UTF-8.")
-    return text
+    return read_text(path, _MAX_CHARS)
 
 
 def lines_of(path: Path) -> Iterator[tuple[str, list[str]]]:

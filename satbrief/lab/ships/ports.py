@@ -11,6 +11,7 @@ from satbrief.errors import SatbriefError
 from satbrief.imagery.georeference import Floats
 from satbrief.imagery.pixels import Plane, Reflectance
 from satbrief.imagery.read import read_whole
+from satbrief.lab.labels.text import text_of
 
 BANDS = ("B4", "B3", "B2", "B8", "B11")
 
@@ -27,13 +28,13 @@ class Port:
 def load_ports(labels: Path) -> list[Port]:
     """Read a COCO file whose annotations have masks."""
     try:
-        coco = json.loads(labels.read_text(encoding="utf-8-sig"))
+        coco = json.loads(text_of(labels))
         ships: dict[int, list[Floats]] = {image["id"]: [] for image in coco["images"]}
         for annotation in coco["annotations"]:
             rows, columns = pycocotools.mask.decode(annotation["segmentation"]).nonzero()
             ships[annotation["image_id"]].append(np.column_stack([columns, rows]) + 0.5)
         files = [(labels.parent / image["file_name"], ships[image["id"]]) for image in coco["images"]]
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise SatbriefError(f"{labels} is not a COCO file with a run-length mask for each ship: {error!r}.") from None
     return [load_scene(path, tuple(ship for ship in each if len(ship))) for path, each in files]
 

@@ -1,0 +1,48 @@
+from dataclasses import asdict
+from datetime import UTC, datetime
+
+import pytest
+
+from satbrief.api import Detector, SatbriefError, read_archive
+from tests.daemon import rig
+from tests.downlink.samples import recording_of
+from tests.ground.test_exports import ITEMS, NAME
+from tests.running import detect, satbrief
+
+
+def test_the_detector_finds_what_the_command_does(tmp_path):
+    rig.put(tmp_path, "a.jpg", rig.drawn())
+    rig.put(tmp_path, "b.jpg", b"not a picture")
+    whole, broken = Detector(confidence=0.2).detect(tmp_path)
+    printed = detect(tmp_path, "--confidence", 0.2, status=1)
+    assert whole.detections
+    assert [(each.name, each.confidence, list(each.box)) for each in whole.detections] == [
+        (each["class"], each["confidence"], each["box"]) for each in printed[0]["detections"]
+    ]
+    assert (broken.status, broken.reason) == ("unreadable", printed[1]["reason"])
+
+
+@pytest.mark.parametrize("wrong", [{"model": "none"}, {"sensor": "none"}, {"confidence": 50}])
+def test_a_wrong_argument_is_refused_at_once(wrong):
+    with pytest.raises(SatbriefError):
+        Detector(**wrong)
+
+
+def test_an_archive_gives_each_brief_and_each_loss(tmp_path):
+    (tmp_path / "pass.bin").write_bytes(recording_of(ITEMS))
+    satbrief("ground", "decode", tmp_path / "pass.bin", "--archive", tmp_path)
+    tiles = read_archive(tmp_path)
+    assert [(tile.id, tile.status, len(tile.detections)) for tile in tiles] == [
+        (1, "ok", 1),
+        (2, "ok", 2000),
+        (3, "shed", 0),
+        (4, "ok", 0),
+        (5, "brief-lost", 0),
+    ]
+    assert (tiles[0].file, tiles[0].captured_at) == (NAME, datetime(2027, 1, 15, 8, tzinfo=UTC))
+    found = asdict(tiles[0].detections[0])
+    assert (found["name"], found["lat"], found["lon"]) == (
+        "airplane",
+        pytest.approx(54, abs=1e-4),
+        pytest.approx(10, abs=1e-4),
+    )
