@@ -15,7 +15,7 @@ CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 
 
 class Database:
-    """`durable=False` skips the flush at each commit, for files that need not outlive a power cut."""
+    """`durable=False` is for scratch files: a commit then neither flushes nor gives up its lock."""
 
     def __init__(self, path: Path, schema: str, version: int, *, durable: bool = True) -> None:
         self._connection = sqlite3.connect(path, isolation_level=None, timeout=20)
@@ -28,13 +28,15 @@ class Database:
             if found > version:
                 raise SatbriefError(f"{path} has format {found}, and this release reads {version}. Upgrade satbrief.")
             self.execute(f"PRAGMA synchronous={'FULL' if durable else 'OFF'}")
+            if not durable:
+                self.execute("PRAGMA locking_mode=EXCLUSIVE")
             if not found:
                 self.execute("PRAGMA journal_mode=WAL")
                 self._connection.executescript(
                     f"BEGIN IMMEDIATE; {_COMMON} {schema} PRAGMA user_version={version}; COMMIT;"
                 )
             self.totals: Counter[str] = Counter(dict(self.execute("SELECT name, value FROM totals")))
-            """As last committed. It is replaced whole, so another thread can read it."""
+            """As last committed."""
         except BaseException:
             self._connection.close()
             raise
@@ -69,7 +71,7 @@ class Database:
             changed = [(name, self.total(name)) for name, change in self._changes.items() if change]
             self.executemany("INSERT INTO totals VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = ?2", changed)
             self.execute("COMMIT")
-            self.totals = Counter(dict(self.totals, **dict(changed)))
+            dict.update(self.totals, changed)
         finally:
             self._changes.clear()
             self._connection.rollback()

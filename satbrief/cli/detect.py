@@ -25,7 +25,7 @@ from satbrief.text import printable
 @click.option("--model", help="A bundle's folder, or a shipped name.  [default: the shipped model that suits]")
 @sensor_options
 @click.option("--confidence", type=NumberRange(0.01, 0.99), help="The threshold.  [default: the model's]")
-@click.option("--threads", type=click.IntRange(1, 256), help="Files at a time.  [default: the cores allowed]")
+@click.option("--threads", type=click.IntRange(1, 256), help="[default: the cores allowed]")
 @click.option("--geojson", type=FILE, help="Also write the detections to this file.")
 @click.option("--previews", type=FOLDER, help="Also write each image, with its boxes, to this folder.")
 @json_option

@@ -57,7 +57,8 @@ class Receiver:
                     board.outbox_bell.ring()
                 else:
                     board.outbox.confirm(received(message.receipts))
-            board.work_bell.ring()  # Delivered pictures make room for more.
+            if self._db.total("queue_tiles"):  # In a backlog, pictures are made only as the link runs short of them.
+                board.work_bell.ring()
 
     async def obey(self) -> None:
         """Apart from `listen`, so that a slow command holds up no receipt."""

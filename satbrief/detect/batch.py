@@ -1,14 +1,13 @@
 """Looks at many files, one on each core, and gives the results in order."""
 
-from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from satbrief.detect.bundle import Bundle, find_bundle, shipped_bundles
 from satbrief.detect.detector import look
 from satbrief.detect.model import Model
+from satbrief.detect.parallel import in_order
 from satbrief.imagery.findings import Finding
 from satbrief.imagery.scene import UnreadableError
 from satbrief.imagery.sidecar import parse_sidecar, read_sidecar, sidecar_of
@@ -35,25 +34,18 @@ def load_models(chosen: str | Path | None) -> list[Model]:
 
 
 def look_at_files(
-    paths: Iterable[Path], models: Sequence[Model], threshold: float | None, threads: int, sensor: Sensor = ANY_SENSOR
+    paths: Sequence[Path], models: Sequence[Model], threshold: float | None, threads: int, sensor: Sensor = ANY_SENSOR
 ) -> Iterator[FileResult]:
+    """With fewer files than threads, a file's windows share the spare ones."""
+    at_once = max(1, min(threads, len(paths)))
     classes: dict[str | None, tuple[str, ...]] = {model.digest: model.manifest.classes for model in models}
 
     def one(path: Path) -> FileResult:
         try:
-            seen = look(path, models, threshold, parse_sidecar(read_sidecar(sidecar_of(path))).corners, sensor)
+            corners = parse_sidecar(read_sidecar(sidecar_of(path))).corners
+            seen = look(path, models, threshold, corners, sensor, threads=threads // at_once)
         except UnreadableError as error:
             return FileResult(path, Finding(wire.UNREADABLE), problem=str(error))
         return FileResult(path, seen.finding, classes.get(seen.digest, ()))
 
-    if threads == 1:
-        yield from map(one, paths)
-        return
-    with ThreadPoolExecutor(threads) as pool:
-        running: deque[Future[FileResult]] = deque()
-        for path in paths:
-            running.append(pool.submit(one, path))
-            if len(running) > 4 * threads:
-                yield running.popleft().result()
-        for future in running:
-            yield future.result()
+    return in_order(one, paths, at_once, ahead=4 * at_once)

@@ -1,20 +1,21 @@
 """From a file to a finding: read, screen, detect, verify."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import cv2
 
 from satbrief.detect.model import Model
+from satbrief.detect.parallel import in_order
 from satbrief.detect.plausible import plausible
 from satbrief.detect.seams import across_seams, cores
 from satbrief.imagery.findings import Detections, Finding, Look
 from satbrief.imagery.read import open_scene
-from satbrief.imagery.scene import Scene
+from satbrief.imagery.scene import Region, Scene
 from satbrief.imagery.sensors import nominal_pixel_m
 from satbrief.imagery.sidecar import Corners
-from satbrief.imagery.survey import Survey
+from satbrief.imagery.survey import Screened, Survey
 from satbrief.proto import link_pb2 as wire
 from satbrief.settings import ANY_SENSOR, Sensor
 
@@ -22,6 +23,10 @@ from satbrief.settings import ANY_SENSOR, Sensor
 cv2.setNumThreads(1)
 
 _PIXEL_SIZE_SLACK = 2.0
+_MAX_WINDOWS = 3
+"""One thread reads them all, so more at once would only take memory."""
+
+_Window = tuple[Model, Screened, Region, Region]
 
 
 def look(
@@ -32,8 +37,12 @@ def look(
     sensor: Sensor = ANY_SENSOR,
     starting: Callable[[int], None] = lambda pixels: None,
     timer: Callable[[], float] = time.perf_counter,
+    threads: int = 1,
 ) -> Look:
-    """`corners` overrides the file's own georeference. `starting` hears of each step, with its size in pixels."""
+    """`corners` overrides the file's own georeference. `starting` hears of each step, with its size in pixels.
+
+    The times of the stages hold only with one thread.
+    """
     stage_s = dict.fromkeys(("read", "screen", "detect"), 0.0)
     last = timer()
 
@@ -42,11 +51,7 @@ def look(
         before, last = last, timer()
         stage_s[stage] += last - before
 
-    survey, parts = Survey(), []
-    with open_scene(path, sensor) as scene:
-        georeference = corners.georeference(scene.width, scene.height) if corners else scene.georeference
-        pixel_m = max(georeference.pixel_sides_m) if georeference else nominal_pixel_m(sensor, scene)
-        model = _suited(models, scene, pixel_m)
+    def screened_windows() -> Iterator[_Window]:
         for core in cores(scene.extent):
             window = core.grown(model.manifest.context_px if model else 0, scene.extent)
             # The first window of a row decodes the whole row.
@@ -57,8 +62,20 @@ def look(
             screened = survey.add(pixels, window, core)
             finished("screen")
             if model and screened.worth_a_look:
-                parts.append(plausible(model.detect(pixels, window, core, scene.extent, threshold), screened, window))
+                yield model, screened, window, core
                 finished("detect")
+
+    def found_in(each: _Window) -> Detections:
+        model, screened, window, core = each
+        return plausible(model.detect(screened.pixels, window, core, scene.extent, threshold), screened, window)
+
+    survey = Survey()
+    with open_scene(path, sensor, threads) as scene:
+        georeference = corners.georeference(scene.width, scene.height) if corners else scene.georeference
+        pixel_m = max(georeference.pixel_sides_m) if georeference else nominal_pixel_m(sensor, scene)
+        model = _suited(models, scene, pixel_m)
+        at_once = min(threads, _MAX_WINDOWS)
+        parts = list(in_order(found_in, screened_windows(), at_once, ahead=at_once))
     shares, looked = survey.shares, model if parts else None
     outcome = wire.LOOKED if looked else wire.NO_DATA if not shares.valid else wire.OVERCAST if model else wire.NO_MODEL
     detections = across_seams(parts, looked.manifest.nms_iou) if looked else Detections()

@@ -30,8 +30,8 @@ class LiveWeights:
         self._recover = recover
         self._lock = threading.Lock()
         self._repairs = 0
-        self._repaired_bits = 0
-        self._repaired_tensors: list[str] = []
+        self._untold: dict[int, tuple[int, list[str]]] = {}
+        """By thread, so that a scrub's repair is not reported by a job that happens to end beside it."""
         self.tensors: dict[str, NDArray[Any]] = {
             tensor.name: self._buffer[tensor.span].view(tensor.dtype).reshape(tensor.shape) for tensor in self._layout
         }
@@ -62,11 +62,8 @@ class LiveWeights:
         raise UnrepairableError(f"The weights were damaged again during each of {_MAX_RUNS} runs in a row.")
 
     def take_repairs(self) -> tuple[int, list[str]]:
-        """Return the number of bits put right since the last call, and the tensors that they were in."""
-        with self._lock:
-            taken = self._repaired_bits, self._repaired_tensors
-            self._repaired_bits, self._repaired_tensors = 0, []
-        return taken
+        """Return the bits that this thread has put right since its last call, and the tensors that they were in."""
+        return self._untold.pop(threading.get_ident(), (0, []))
 
     def snapshot(self) -> bytes:
         return self._buffer.tobytes()
@@ -97,7 +94,9 @@ class LiveWeights:
         wrong = np.flatnonzero(self._buffer != whole)
         starts, stops = np.searchsorted(wrong, self._spans)
         self._repairs += 1
-        self._repaired_bits += int(np.bitwise_count(self._buffer[wrong] ^ whole[wrong]).sum())
-        self._repaired_tensors += [self._layout[index].name for index in np.flatnonzero(stops > starts)]
+        bits, names = self.take_repairs()
+        bits += int(np.bitwise_count(self._buffer[wrong] ^ whole[wrong]).sum())
+        names += [self._layout[index].name for index in np.flatnonzero(stops > starts)]
+        self._untold[threading.get_ident()] = bits, names
         self._buffer[wrong] = whole[wrong]
         self._crc = crc32(packed)  # The flip may have been in the expected value itself.

@@ -21,6 +21,7 @@ from satbrief.proto import link_pb2 as wire
 T = TypeVar("T")
 TileKey = tuple[int, int]
 """Series and tile id."""
+_PURPOSES = {number: name.lower() for name, number in wire.Picture.Purpose.items()}
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,8 +116,7 @@ def _decode_alert(payload: bytes) -> wire.Alert:
 
 def picture_file(item: Item, picture: wire.Picture) -> str:
     """Return its path within an export."""
-    purposes = {number: name.lower() for name, number in wire.Picture.Purpose.items()}
-    name = f"s{item.series:06x}-tile{picture.tile}-{purposes.get(picture.purpose, 'other')}{item.id}"
+    name = f"s{item.series:06x}-tile{picture.tile}-{_PURPOSES.get(picture.purpose, 'other')}{item.id}"
     return f"pictures/{name}-x{picture.x}-y{picture.y}.{'webp' if is_webp(picture) else 'tif'}"
 
 

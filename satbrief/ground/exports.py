@@ -1,6 +1,7 @@
 """Writes an archive out as files that other tools open."""
 
 import csv
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -8,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from satbrief.downlink.briefs import Flag
-from satbrief.files import size_of
 from satbrief.ground.contents import Contents, ReceivedTile, TileKey, iso_time, picture_file, wholly_inside
 from satbrief.ground.page import write_ground_page
 from satbrief.imagery.findings import outcome_name
@@ -57,9 +57,11 @@ def detection_records(contents: Contents, chips: _Chips | None = None) -> Iterat
 def _write_pictures(contents: Contents, folder: Path) -> _Chips:
     (folder / "pictures").mkdir(parents=True, exist_ok=True)
     chips = defaultdict(list)
+    with os.scandir(folder / "pictures") as entries:
+        sizes = {f"pictures/{entry.name}": entry.stat().st_size for entry in entries}
     for item, picture in contents.pictures():
         name = picture_file(item, picture)
-        if size_of(folder / name) != len(picture.image):  # An item never changes, so a later export can skip it.
+        if sizes.get(name) != len(picture.image):  # An item never changes, so a later export can skip it.
             (folder / name).write_bytes(picture.image)
         if picture.purpose == wire.Picture.CHIP:
             chips[item.series, picture.tile].append((Region(picture.x, picture.y, picture.width, picture.height), name))

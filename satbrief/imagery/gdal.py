@@ -29,7 +29,6 @@ _SETTINGS = {
     "GDAL_CACHEMAX": 16 << 20,
     # Listing a queue of thousands of files, in search of companions, would cost more than the tile.
     "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR",
-    "GDAL_NUM_THREADS": "1",
     "GTIFF_DIRECT_IO": "YES",
     "PROJ_NETWORK": "OFF",
 }
@@ -41,7 +40,7 @@ _Read = Callable[[tuple[int, ...], Region], Sequence[NDArray[Any]]]
 
 @contextmanager
 def open_file(path: Path, kind: Format) -> Iterator[Raster]:
-    with _gdal(), _opened(path, kind) as file:
+    with _opened(path, kind) as file:
         has_palette = file.colorinterp[0] == ColorInterp.palette
         layers, read = ((Layer(),) * 3, _through_palette(file)) if has_palette else (_layers(file), _Rows(file).read)
         flags = file.mask_flag_enums[0]
@@ -54,7 +53,7 @@ def open_file(path: Path, kind: Format) -> Iterator[Raster]:
 @contextmanager
 def open_band_files(paths: Mapping[str, Path]) -> Iterator[Raster]:
     """Coarser bands are enlarged to the finest by repeating pixels, which keeps a fire's peak."""
-    with _gdal(), ExitStack() as held:
+    with ExitStack() as held:
         files = [held.enter_context(_opened(path, whole_format(path))) for path in paths.values()]
         finest = max(files, key=lambda file: file.width)
         for path, file in zip(paths.values(), files, strict=True):
@@ -76,9 +75,10 @@ def open_band_files(paths: Mapping[str, Path]) -> Iterator[Raster]:
 
 
 @contextmanager
-def _gdal() -> Iterator[None]:
+def session(threads: int) -> Iterator[None]:
+    """Files are opened and read inside this. `threads` decompress them."""
     try:
-        with rasterio.Env(**_SETTINGS):
+        with rasterio.Env(**_SETTINGS, GDAL_NUM_THREADS=str(threads)):
             yield
     except (RasterioError, CPLE_BaseError) as error:
         raise UnreadableError(f"it is damaged: {error.__cause__ or error}") from None

@@ -28,7 +28,7 @@ _MAX_PICTURE_BYTES = 256 << 20
 
 
 @contextmanager
-def open_scene(path: Path, sensor: Sensor = ANY_SENSOR) -> Iterator[Scene]:
+def open_scene(path: Path, sensor: Sensor = ANY_SENSOR, threads: int = 1) -> Iterator[Scene]:
     """Raises UnreadableError, on opening or on reading, with a reason that does not repeat the path."""
     try:
         kind = None if path.is_dir() else whole_format(path)
@@ -39,7 +39,8 @@ def open_scene(path: Path, sensor: Sensor = ANY_SENSOR) -> Iterator[Scene]:
         else:
             from satbrief.imagery import gdal  # rasterio takes 0.1 s and 30 MB to import.
 
-            with gdal.open_file(path, kind) if kind else gdal.open_band_files(_bands_in(path)) as raster:
+            opening = gdal.open_file(path, kind) if kind else gdal.open_band_files(_bands_in(path))
+            with gdal.session(threads), opening as raster:
                 if kind and len(raster.layers) == 1 and band_of_file(path):
                     raise UnreadableError(f"it is band {band_of_file(path)} alone. Pass the folder that has every band")
                 yield scene_of(raster, sensor)

@@ -63,7 +63,7 @@ def findings_by(model: Model, dataset: Dataset, threshold: float = LOWEST_CONFID
     known = model.manifest.classes
     check_classes(known, dataset)
     labels = np.array([dataset.classes.index(name) if name in dataset.classes else IGNORED for name in known])
-    for result in look_at_files((tile.path for tile in dataset.tiles), [model], threshold, allowed_cores()):
+    for result in look_at_files([tile.path for tile in dataset.tiles], [model], threshold, allowed_cores()):
         check_looked(result, model)
         found = replace(result.finding.detections, labels=labels[result.finding.detections.labels])
         yield replace(result.finding, detections=found[found.labels != IGNORED])

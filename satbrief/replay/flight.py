@@ -27,6 +27,8 @@ from satbrief.orbit.elements import Elements
 from satbrief.replay import scenario as events
 from satbrief.replay.camera import ReplayCamera, tile_id
 from satbrief.replay.captures import Plan
+from satbrief.replay.clean import CleanAnswers
+from satbrief.replay.images import sizes_as_pixels
 from satbrief.replay.link import SimulatedLink
 from satbrief.replay.memory import Memory
 from satbrief.replay.radiation import upsets_in_day
@@ -63,6 +65,7 @@ class Flight:
         commands = (event.command for event in scenario.timeline if isinstance(event, events.Order))
         uploads = [Bundle.unpack(each.bundle, "The upload") for each in commands if isinstance(each, UploadModel)]
         self.bundles = {bundle.digest: bundle for bundle in (*mission.bundles, *uploads)}
+        self.clean = CleanAnswers(scenario, self.bundles.values(), memory)
         self.state = StateFolder(scratch / "state")
         self.plan = plan
         self.memory = memory
@@ -152,6 +155,9 @@ class Flight:
     async def _run_daemon(self) -> None:
         def saw(tile: Path, seen: Look) -> None:
             self.looks[tile_id(tile)] = seen
+            self.memory.foresee(sizes_as_pixels, image := tile.readlink(), self.scenario.sensor)
+            if seen.digest:
+                self.clean.foresee(image, seen.digest)
 
         async def start_worker(lanes: int) -> Worker:
             self._worker = InlineWorker(self.state.golden, self.scenario.board.tile_ms / 1000, self.memory, saw)

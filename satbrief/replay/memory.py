@@ -2,8 +2,11 @@
 
 import tempfile
 from collections.abc import Callable, Hashable
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar, TypeVarTuple
+
+from satbrief.detect.cores import allowed_cores
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
@@ -15,16 +18,25 @@ class Memory:
     def __init__(self) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="satbrief-")
         self._results: dict[Hashable, Any] = {}
+        self._foreseen: dict[Hashable, Future[Any]] = {}
+        self._spare_cores = ThreadPoolExecutor(max(1, allowed_cores() - 1))
         self.folder = Path(self._folder.name)
         """For files that outlast one replay, such as drawings."""
         self.answers: dict[Hashable, Any] = {}
         """The worker's. The invariants never read these."""
 
+    def foresee(self, function: Callable[[*Arguments], object], *arguments: *Arguments) -> None:
+        """Start on a spare core what will be recalled later."""
+        if (key := (function, arguments)) not in self._results and key not in self._foreseen:
+            self._foreseen[key] = self._spare_cores.submit(function, *arguments)
+
     def recall(self, function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
         if (key := (function, arguments)) not in self._results:
-            self._results[key] = function(*arguments)
+            future = self._foreseen.pop(key, None)
+            self._results[key] = future.result() if future and not future.cancel() else function(*arguments)
         result: T = self._results[key]
         return result
 
     def close(self) -> None:
+        self._spare_cores.shutdown(cancel_futures=True)
         self._folder.cleanup()

@@ -16,16 +16,10 @@ from prometheus_client.core import Metric
 from satbrief.daemon.metrics import serving_metrics
 from satbrief.daemon.mission import Mission, plan_mission
 from satbrief.daemon.status import tile_counts
-from satbrief.detect.batch import load_model
-from satbrief.detect.bundle import Bundle
-from satbrief.detect.detector import look
-from satbrief.detect.model import Model
-from satbrief.downlink.commands import SetThreshold
 from satbrief.errors import UsageError
 from satbrief.ground.archive import open_archive
 from satbrief.ground.contents import Contents
 from satbrief.ground.exports import detection_records
-from satbrief.imagery.findings import Detections
 from satbrief.imagery.reports import write_geojson
 from satbrief.replay.captures import plan_shots
 from satbrief.replay.clock import VirtualLoop
@@ -35,9 +29,9 @@ from satbrief.replay.memory import Memory
 from satbrief.replay.openmetrics import MetricsLog
 from satbrief.replay.record import Sample
 from satbrief.replay.report import CHARTED, write_report
-from satbrief.replay.scenario import Order, Outage, Scenario
+from satbrief.replay.scenario import Outage, Scenario
 from satbrief.replay.summary import Summary, summarise
-from satbrief.settings import Address, Sensor
+from satbrief.settings import Address
 
 # Fixed, so that the same seed gives the same bytes on any day.
 _DEFAULT_START = datetime(2026, 6, 21, tzinfo=UTC)
@@ -142,17 +136,6 @@ def _checked_start(scenario: Scenario, mission: Mission) -> datetime:
 
 
 def _evidence(flight: Flight, contents: Contents, recording: Path) -> Evidence:
-    commands = [event.command for event in flight.scenario.timeline if isinstance(event, Order)]
-    commanded = (each.confidence for each in commands if isinstance(each, SetThreshold))
-    thresholds = dict.fromkeys(
-        [flight.scenario.detect.threshold, *(None if each == "model" else each for each in commanded)]
-    )
-    recall, sensor = flight.memory.recall, flight.scenario.sensor
-
-    def clean_answers(path: Path, digest: str) -> Iterator[Detections]:
-        model = recall(_clean_model, flight.bundles[digest].packed)
-        return (recall(_clean_answer, path, model, threshold, sensor) for threshold in thresholds)
-
     return Evidence(
         flight.scenario,
         flight.mission.stations,
@@ -164,16 +147,6 @@ def _evidence(flight: Flight, contents: Contents, recording: Path) -> Evidence:
         frozenset(tile for _, tile in contents.losses),
         tiles_on_board(flight.state.database),
         tile_counts(flight.last_readings),
-        clean_answers,
+        flight.clean.of,
         flight.failures,
     )
-
-
-def _clean_model(packed: bytes) -> Model:
-    return load_model(Bundle.unpack(packed, "The model"))
-
-
-def _clean_answer(path: Path, model: Model, threshold: float | None, sensor: Sensor) -> Detections:
-    """The daemon chose this model by a pixel size that the file alone may not tell."""
-    assumed = sensor.model_copy(update={"pixel_m": model.manifest.pixel_size_m[0]})
-    return look(path, [model], threshold, None, assumed).finding.detections

@@ -57,6 +57,15 @@ def test_each_ship_gets_one_box(tmp_path, width, height, ships):
     assert np.abs(found - ships).max() <= 3
 
 
+def test_windows_that_run_side_by_side_give_the_same_finding(tmp_path):
+    ships = [(x, y) for x in (90, CORE_PX, 2 * CORE_PX + 30) for y in (80, CORE_PX + 2)]
+    planes = sea_with_ships(2 * CORE_PX + 100, CORE_PX + 100, ships)
+    path = write_stack(tmp_path / "sea.tif", planes, tiled=True, compress="deflate")
+    alone, shared = (look(path, models(), threads=threads).finding for threads in (1, 3))
+    assert len(alone.detections) == len(ships)
+    assert (shared.detections.boxes.tolist(), shared.shares) == (alone.detections.boxes.tolist(), alone.shares)
+
+
 def test_a_ship_has_a_length_and_an_axis(tmp_path):
     finding = look(write_stack(tmp_path / "sea.tif", sea_with_ships(128, 128, [(60, 60)])), models()).finding
     [length_m], [axis_deg] = finding.georeference.measure(finding.detections.centres, finding.detections.hulls)

@@ -1,0 +1,45 @@
+"""What an undamaged model finds, worked out apart from the daemon, for the invariants to compare with."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from satbrief.detect.batch import load_model
+from satbrief.detect.bundle import Bundle
+from satbrief.detect.detector import look
+from satbrief.detect.model import Model
+from satbrief.downlink.commands import SetThreshold
+from satbrief.imagery.findings import Detections
+from satbrief.replay.memory import Memory
+from satbrief.replay.scenario import Order, Scenario
+from satbrief.settings import Sensor
+
+
+class CleanAnswers:
+    def __init__(self, scenario: Scenario, bundles: Iterable[Bundle], memory: Memory) -> None:
+        commands = [event.command for event in scenario.timeline if isinstance(event, Order)]
+        commanded = (each.confidence for each in commands if isinstance(each, SetThreshold))
+        self._thresholds = [scenario.detect.threshold, *(None if each == "model" else each for each in commanded)]
+        self._packed = {bundle.digest: bundle.packed for bundle in bundles}
+        self._sensor = scenario.sensor
+        self._memory = memory
+
+    def foresee(self, path: Path, digest: str) -> None:
+        self._memory.foresee(_answer, path, self._model(digest), self._thresholds[0], self._sensor)
+
+    def of(self, path: Path, digest: str) -> Iterator[Detections]:
+        """Yield an answer for each threshold that was in use."""
+        for threshold in self._thresholds:
+            yield self._memory.recall(_answer, path, self._model(digest), threshold, self._sensor)
+
+    def _model(self, digest: str) -> Model:
+        return self._memory.recall(_loaded, self._packed[digest])
+
+
+def _loaded(packed: bytes) -> Model:
+    return load_model(Bundle.unpack(packed, "The model"))
+
+
+def _answer(path: Path, model: Model, threshold: float | None, sensor: Sensor) -> Detections:
+    """The daemon chose this model by a pixel size that the file alone may not tell."""
+    assumed = sensor.model_copy(update={"pixel_m": model.manifest.pixel_size_m[0]})
+    return look(path, [model], threshold, None, assumed).finding.detections
