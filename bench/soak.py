@@ -1,7 +1,7 @@
 """An hour of the daemon on two cores under a memory cap, with upsets, kills and a lossy link: `python -m bench.soak`.
 
 The daemon and the ground station are processes, joined by UDP through a relay that loses datagrams. Kills fall in the
-first quarter. The rest is one life of both processes, because a restart would hide a leak.
+first quarter. The rest is one life of each process, because a restart would hide a leak.
 """
 
 import argparse
@@ -24,15 +24,16 @@ import psutil
 from bench.detect_timing import processor
 from satbrief.cli.output import print_table
 from satbrief.daemon.control_socket import ask
+from satbrief.detect.batch import load_models, look_at_files
 from satbrief.downlink.commands import build_command
 from satbrief.errors import SatbriefError
 from satbrief.files import size_of
 from satbrief.ground.archive import open_archive
 from satbrief.ground.contents import Contents
-from satbrief.imagery.reports import records_of
+from satbrief.imagery.findings import Detections
 from satbrief.proto import link_pb2 as wire
 from tests.daemon import rig
-from tests.running import SATBRIEF, detect, until
+from tests.running import SATBRIEF, until
 
 _CAP_MIB = 512
 _BROKEN_SHARE = 0.01
@@ -40,6 +41,8 @@ _FLIP_EVERY_S = 2
 _KILL_EVERY_S = 20
 _SAMPLE_EVERY_S = 5
 _GROWTH_ALLOWED = 1.05
+_LEVELS = 31
+"""Of a confidence in a brief."""
 _STORAGE = {"recent_mb": 10, "quarantine_mb": 0.3, "outbox_mb": 2}
 """Small, so that each fills early and has to hold."""
 
@@ -47,6 +50,7 @@ _STORAGE = {"recent_mb": 10, "quarantine_mb": 0.3, "outbox_mb": 2}
 class Sample(NamedTuple):
     daemon_mb: float
     worker_mb: float
+    station_mb: float
     handles: int
     threads: int
     disk_mb: float
@@ -113,18 +117,18 @@ def answer(folder: Path, name: str, **arguments: object) -> dict:
     return {}
 
 
-def sample_of(daemon: psutil.Process, state: Path) -> Sample:
-    both = daemon, until(daemon.children)[0]
-    memory = (each.memory_info().rss / 1e6 for each in both)
-    return Sample(
-        *memory, sum(each.num_fds() for each in both), sum(each.num_threads() for each in both), size_of(state) / 1e6
-    )
+def sample_of(processes: tuple[psutil.Process, ...], state: Path) -> Sample:
+    """Fails if one of them has ended."""
+    assert all(each.is_running() and each.status() != psutil.STATUS_ZOMBIE for each in processes), "one was replaced"
+    memory = (each.memory_info().rss / 1e6 for each in processes)
+    handles, threads = sum(each.num_fds() for each in processes), sum(each.num_threads() for each in processes)
+    return Sample(*memory, handles, threads, size_of(state) / 1e6)
 
 
 def soak(folder: Path, length_s: float, tiles_a_second: float, loss: float, seed: int) -> bool:
     chance, contents = random.Random(seed), rig.sample_tiles(550)
     given: dict[str, int | None] = {}
-    kills, samples, flips = Counter[str](), [], 0
+    kills, samples, flips, watched = Counter[str](), [], 0, ()
     with ExitStack() as held:
         daemon, station = start(folder, loss, held)
         until(lambda: answer(folder, "status"))
@@ -143,7 +147,8 @@ def soak(folder: Path, length_s: float, tiles_a_second: float, loss: float, seed
                 time.sleep(chance.uniform(0, 0.5))
                 {"daemon": daemon, "station": station}.get(victim, until(daemon.process.children)[0]).kill()
             if now_s > length_s / 3 + len(samples) * _SAMPLE_EVERY_S:
-                samples.append(sample_of(daemon.process, folder / "state"))
+                watched = watched or (daemon.process, until(daemon.process.children)[0], station.process)
+                samples.append(sample_of(watched, folder / "state"))
             time.sleep(0.05)
         until(lambda: answer(folder, "status")["tiles"]["captured"] >= len(given))
         waiting = "SELECT 1 FROM tiles WHERE stage = 'queued' UNION SELECT 1 FROM outbox WHERE kind IN (?, ?)"
@@ -151,6 +156,8 @@ def soak(folder: Path, length_s: float, tiles_a_second: float, loss: float, seed
         answer(folder, "scrub")
         status = answer(folder, "status")
     print(f"Kills: {dict(kills)}. Upsets: {status['upsets']}. Late tiles: {status['deadline_misses']}.")
+    assert len(kills) == 3, "it was too short to kill each process. Give it 6 minutes or more"
+    assert status["upsets"]["repaired"] > flips / 2, "the upsets did not land"
     return is_flat(samples) & is_exact(folder, given, contents, status["tiles"])
 
 
@@ -164,21 +171,19 @@ def is_flat(samples: list[Sample]) -> bool:
 
 
 def is_exact(folder: Path, given: dict[str, int | None], contents: list[bytes], counts: dict[str, int]) -> bool:
-    """Hold the ground's archive to what was put in the inbox, and to `satbrief detect` on the same files."""
+    """Hold the ground's archive to what was put in the inbox, and to what an undamaged model finds there."""
 
-    def boxes(records: list[dict]) -> list[tuple]:
-        return sorted((record["class"], *record["box"]) for record in records)
+    def boxes(found: Detections) -> list[list[int]]:
+        return sorted(np.column_stack([found.boxes, found.labels, np.rint(found.confidences * _LEVELS)]).tolist())
 
     for number, content in enumerate(contents):
         rig.put(folder / "clean", f"{number:04}.jpg", content)
-    clean = [(wire.LOOKED, boxes(line["detections"])) for line in detect(folder / "clean")]
+    looks = look_at_files(sorted((folder / "clean").iterdir()), load_models(None), None, threads=2)
+    clean = [(wire.LOOKED, boxes(each.finding.detections)) for each in looks]
     with open_archive(folder) as archive:
         tiles = list(Contents(archive).tiles.values())
         pictures = archive.tally(wire.PICTURE)[0]
-    told = {
-        tile.label.name: (tile.brief.finding.outcome, boxes(records_of(tile.brief.finding, tile.model.classes)))
-        for tile in tiles
-    }
+    told = {tile.label.name: (tile.brief.finding.outcome, boxes(tile.brief.finding.detections)) for tile in tiles}
     expected = {name: (wire.UNREADABLE, []) if source is None else clean[source] for name, source in given.items()}
     wrong, broken = sum(told.get(name) != expected[name] for name in given), list(given.values()).count(None)
     print(f"Given {len(given):,} files, {broken} of them broken. The daemon counts {counts}.")

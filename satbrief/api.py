@@ -1,21 +1,25 @@
 """The calls for use from Python. Every other module may change between releases."""
 
+import os
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from dataclasses import dataclass, fields
+from datetime import datetime
+from itertools import zip_longest
 from pathlib import Path
 
-from satbrief.detect.batch import load_models, look_at_files
+from satbrief.detect.batch import FileResult, load_models, look_at_files
 from satbrief.detect.cores import allowed_cores
 from satbrief.errors import SatbriefError, UsageError
+from satbrief.ground import exports
 from satbrief.ground.archive import open_archive
-from satbrief.ground.contents import Contents, iso_time
+from satbrief.ground.contents import Contents, ReceivedTile
 from satbrief.imagery.findings import Finding, outcome_name
 from satbrief.imagery.formats import images_in
-from satbrief.imagery.reports import records_of
+from satbrief.imagery.reports import Record, fire_records, records_of
 from satbrief.settings import ANY_SENSOR, chosen_sensor
 
-__all__ = ["Detection", "Detector", "SatbriefError", "Tile", "read_archive"]
+__all__ = ["Detection", "Detector", "Fire", "SatbriefError", "Tile", "read_archive"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,12 +37,26 @@ class Detection:
 
 
 @dataclass(frozen=True, slots=True)
+class Fire:
+    x: int
+    y: int
+    pixels: int
+    lat: float | None = None
+    lon: float | None = None
+    area_m2: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Tile:
     file: str
     status: str
     """Only with "ok" does no detection mean that nothing is there."""
     reason: str
-    detections: tuple[Detection, ...]
+    detections: tuple[Detection, ...] = ()
+    fires: tuple[Fire, ...] = ()
+    flags: frozenset[str] = frozenset()
+    """With "placed" or "simulated", a replay made up its time and positions."""
+    series: str | None = None
     id: int | None = None
     captured_at: datetime | None = None
 
@@ -60,26 +78,48 @@ class Detector:
         self._confidence = confidence
 
     def detect(self, *paths: str | Path, threads: int | None = None) -> Iterator[Tile]:
-        """Yield a tile for each file, or for each image of a folder, in order."""
+        """Give a tile for each file, or for each image of a folder, in order."""
+        if threads is not None and threads < 1:
+            raise UsageError(f"threads is {threads}, and must be 1 or more.")
+        if missing := [path for path in paths if not os.path.lexists(path)]:
+            raise SatbriefError(f"{missing[0]} does not exist.")
         files = [file for path in paths for file in images_in(Path(path))]
-        for each in look_at_files(files, self._models, self._confidence, threads or allowed_cores(), self._sensor):
-            status = outcome_name(each.finding.outcome)
-            yield Tile(str(each.path), status, each.problem, _detections(each.finding, each.classes))
+        results = look_at_files(files, self._models, self._confidence, threads or allowed_cores(), self._sensor)
+        return map(_looked_at, results)
 
 
 def read_archive(folder: str | Path) -> list[Tile]:
     """Return a tile for each brief in a ground archive, and for each brief that was reported lost."""
     with open_archive(Path(folder), create=False) as archive:
         contents = Contents(archive)
-        tiles = []
-        for (_, number), each in contents.tiles.items():
-            finding, captured_s = each.brief.finding, each.brief.captured_s
-            captured_at = datetime.fromtimestamp(captured_s, UTC) if captured_s and iso_time(captured_s) else None
-            found = _detections(finding, each.model.classes)
-            tiles.append(
-                Tile(each.label.name, outcome_name(finding.outcome), each.label.reason, found, number, captured_at)
-            )
-        return tiles + [Tile("", "brief-lost", reason, (), number) for (_, number), reason in contents.losses.items()]
+        fires: defaultdict[tuple[str, int], list[Fire]] = defaultdict(list)
+        for record in exports.fire_records(contents):
+            fires[record["series"], record["tile"]].append(Fire(*(record[each.name] for each in fields(Fire))))
+        # The records are of the briefs, in order, and then of the losses.
+        rows = zip_longest(exports.tile_records(contents), contents.tiles.values())
+        return [_received(record, tile, fires[record["series"], record["tile"]]) for record, tile in rows]
+
+
+def _looked_at(result: FileResult) -> Tile:
+    finding = result.finding
+    fires = tuple(Fire(**record) for record in fire_records(finding))
+    flags = frozenset(["synthetic_bands"] * finding.synthetic_bands)
+    found = _detections(finding, result.classes)
+    return Tile(str(result.path), outcome_name(finding.outcome), result.problem, found, fires, flags)
+
+
+def _received(record: Record, tile: ReceivedTile | None, fires: list[Fire]) -> Tile:
+    return Tile(
+        record.get("file") or "",
+        record["status"],
+        record["reason"],
+        _detections(tile.brief.finding, tile.model.classes) if tile else (),
+        tuple(fires),
+        frozenset(flag for flag in exports.FLAGS if record.get(flag)),
+        record["series"],
+        record["tile"],
+        datetime.fromisoformat(record["captured"]) if record.get("captured") else None,
+    )
 
 
 def _detections(finding: Finding, classes: Sequence[str]) -> tuple[Detection, ...]:

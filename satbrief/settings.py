@@ -44,7 +44,7 @@ def parse_address(text: object) -> Address:
 
 def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
     path = (info.context or Path()) / os.path.expanduser(path)
-    if not path.exists():
+    if not os.path.exists(path):
         raise ValueError(f"{path} does not exist")
     return path
 
@@ -211,15 +211,23 @@ S = TypeVar("S", bound=Section)
 
 
 def load_toml(kind: type[S], path: Path, check: Callable[[S], object] | None = None) -> S:
-    """Read a file of settings. Paths in it are relative to the file. The error lists everything that is wrong.
+    return validated(kind, read_toml(path), path, check)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path, _MAX_FILE_CHARS, UsageError))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(f"{path} cannot be read as TOML: {error}") from None
+
+
+def validated(kind: type[S], content: dict[str, Any], path: Path, check: Callable[[S], object] | None = None) -> S:
+    """Paths in the content are relative to its file. The error lists everything that is wrong.
 
     If some sections are wrong, `check` is given the rest, so that one run shows every error. It raises SettingsError.
     """
     try:
-        content: dict[str, Any] = tomllib.loads(read_text(path, _MAX_FILE_CHARS, UsageError))
         return kind.model_validate(content, context=path.absolute().parent)
-    except (OSError, tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(f"{path} cannot be read as TOML: {error}") from None
     except ValidationError as error:
         problems = problems_in(error)
         if check:

@@ -1,14 +1,18 @@
 """Text from users' files, and text that is safe to show."""
 
+from itertools import islice
 from pathlib import Path
 
 from satbrief.errors import SatbriefError
+
+_CHUNK_CHARS = 1 << 16
 
 
 def read_text(path: Path | str, max_chars: int, error: type[SatbriefError] = SatbriefError) -> str:
     try:
         with open(path, encoding="utf-8-sig") as file:
-            text = file.read(max_chars + 1)
+            # One read of the whole limit would reserve that much memory for any file.
+            text = "".join(islice(iter(lambda: file.read(_CHUNK_CHARS), ""), max_chars // _CHUNK_CHARS + 1))
     except UnicodeDecodeError:
         text = "\0"
     except OSError as cause:

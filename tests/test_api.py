@@ -3,10 +3,11 @@ from datetime import UTC, datetime
 
 import pytest
 
-from satbrief.api import Detector, SatbriefError, read_archive
+from satbrief.api import Detector, Fire, SatbriefError, read_archive
 from tests.daemon import rig
 from tests.downlink.samples import recording_of
 from tests.ground.test_exports import ITEMS, NAME
+from tests.imagery.files import uniform, write_stack
 from tests.running import detect, satbrief
 
 
@@ -46,3 +47,20 @@ def test_an_archive_gives_each_brief_and_each_loss(tmp_path):
         pytest.approx(54, abs=1e-4),
         pytest.approx(10, abs=1e-4),
     )
+
+
+def test_a_path_that_is_not_there_is_refused_at_once(tmp_path):
+    with pytest.raises(SatbriefError, match="does not exist"):
+        Detector().detect(tmp_path / "tiles")
+
+
+def test_a_tile_that_a_replay_placed_says_so_and_keeps_its_fire(tmp_path):
+    planes = uniform((0.05, 0.06, 0.05, 0.3, 0.2, 0.1))
+    planes[5, 30:33, 30:33] = 9000
+    (tmp_path / "tiles").mkdir()
+    [seen] = Detector().detect(write_stack(tmp_path / "tiles" / "fire.tif", planes, crs=None))
+    satbrief("replay", "--imagery", tmp_path / "tiles", "--out", tmp_path)
+    satbrief("ground", "decode", tmp_path / "downlink.bin", "--archive", tmp_path)
+    [told] = read_archive(tmp_path)
+    assert (seen.flags, seen.fires) == (set(), (Fire(31, 31, 9),))
+    assert (told.flags, [(fire.pixels, fire.lat is None) for fire in told.fires]) == ({"placed"}, [(9, False)])

@@ -25,7 +25,9 @@ from satbrief.text import printable
 @click.option("--model", help="A bundle's folder, or a shipped name.  [default: the shipped model that suits]")
 @sensor_options
 @click.option("--confidence", type=NumberRange(0.01, 0.99), help="The threshold.  [default: the model's]")
-@click.option("--threads", type=click.IntRange(1, 256), help="[default: the cores allowed]")
+@click.option(
+    "--threads", type=click.IntRange(1, 256), help="Results do not depend on it.  [default: the cores allowed]"
+)
 @click.option("--geojson", type=FILE, help="Also write the detections to this file.")
 @click.option("--previews", type=FOLDER, help="Also write each image, with its boxes, to this folder.")
 @json_option
@@ -49,6 +51,8 @@ def detect(
     """
     camera = chosen_sensor(ANY_SENSOR, sensor, offset)
     files = [file for path in paths for file in images_in(path)]
+    if geojson:
+        geojson.parent.mkdir(parents=True, exist_ok=True)
     results = look_at_files(files, load_models(model), confidence, threads or allowed_cores(), camera)
     rows, features = [], []
     preview_names: Counter[str] = Counter()

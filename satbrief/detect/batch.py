@@ -1,6 +1,8 @@
 """Looks at many files, one on each core, and gives the results in order."""
 
+import threading
 from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,13 +41,21 @@ def look_at_files(
     """With fewer files than threads, a file's windows share the spare ones."""
     at_once = max(1, min(threads, len(paths)))
     classes: dict[str | None, tuple[str, ...]] = {model.digest: model.manifest.classes for model in models}
+    abandoned = threading.Event()
+
+    def starting(pixels: int) -> None:
+        if abandoned.is_set():  # Or Ctrl-C would wait for the end of each large scene.
+            raise CancelledError
 
     def one(path: Path) -> FileResult:
         try:
             corners = parse_sidecar(read_sidecar(sidecar_of(path))).corners
-            seen = look(path, models, threshold, corners, sensor, threads=threads // at_once)
+            seen = look(path, models, threshold, corners, sensor, starting, threads=threads // at_once)
         except UnreadableError as error:
             return FileResult(path, Finding(wire.UNREADABLE), problem=str(error))
         return FileResult(path, seen.finding, classes.get(seen.digest, ()))
 
-    return in_order(one, paths, at_once, ahead=4 * at_once)
+    try:
+        yield from in_order(one, paths, at_once, ahead=4 * at_once)
+    finally:
+        abandoned.set()

@@ -14,11 +14,14 @@ def in_order(call: Callable[[T], R], items: Iterable[T], threads: int, ahead: in
     if threads == 1:
         yield from map(call, items)
         return
-    with ThreadPoolExecutor(threads) as pool:
-        running: deque[Future[R]] = deque()
+    pool = ThreadPoolExecutor(threads)
+    running: deque[Future[R]] = deque()
+    try:
         for item in items:
             running.append(pool.submit(call, item))
             if len(running) > ahead:
                 yield running.popleft().result()
         for future in running:
             yield future.result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

@@ -1,9 +1,10 @@
 """The one table of commands. It serves the control socket, the uplink, `--help` and the manual."""
 
 import zlib
+from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, WrapValidator
 
 from satbrief.errors import SatbriefError, UsageError, problems_in
 from satbrief.settings import ClassWeights, Doubling, ScrubInterval, Section, Threshold
@@ -21,6 +22,14 @@ def _pairs(text: object) -> object:
     if not isinstance(text, str):
         return text
     return {name.strip(): weight for name, _, weight in (pair.partition("=") for pair in text.split(","))}
+
+
+def _one_message(given: object, validate: Callable[[object], object]) -> object:
+    """pydantic would give a message for each side of the union."""
+    try:
+        return validate(given)
+    except ValidationError:
+        raise ValueError("give a number from 0.01 to 0.99, or `model`") from None
 
 
 _Side = Annotated[int, Field(ge=1)]
@@ -56,7 +65,7 @@ class SetThreshold(Command):
     """Set the confidence that a detection needs. `model` goes back to each model's own."""
 
     name, example = "threshold", "0.5"
-    confidence: Threshold | Literal["model"]
+    confidence: Annotated[Threshold | Literal["model"], WrapValidator(_one_message)]
 
 
 class SetPriorities(Command):

@@ -174,8 +174,9 @@ class Archive:
         current = self._db.total(f"branch/{series}")
         likeness = self._likeness(series, piece, data)
         alike = [branch for branch, is_same in likeness.items() if is_same]
-        if current not in likeness:  # Part of a long item may be like another's by chance, so only a whole one counts.
-            return None if alike and piece.pieces == 1 else series + current * BRANCH
+        if current not in likeness:
+            # Part of a long item may be like another's by chance. So may a brief: only its label can tell.
+            return None if alike and piece.pieces == 1 and piece.kind != wire.BRIEF else series + current * BRANCH
         if current in alike:
             return None
         if alike:  # An earlier recording is being read again.

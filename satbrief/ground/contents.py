@@ -56,6 +56,12 @@ class Contents:
             """A branch does not store again what an earlier one has."""
             return next((items[each, item] for each in range(series, -1, -BRANCH) if (each, item) in items), blank)
 
+        def is_repeat(item: Item) -> bool:
+            earlier = inherited(payloads, item.series - BRANCH, item.id, None)
+            return item.payload == earlier and (item.series, item.id) not in labels
+
+        briefs = list(self._decoded(wire.BRIEF, decode_brief))
+        payloads: dict[TileKey, bytes | None] = {(item.series, item.id): item.payload for item, _ in briefs}
         return {
             (item.series, item.id): ReceivedTile(
                 item,
@@ -63,7 +69,8 @@ class Contents:
                 inherited(models, item.series, brief.model, no_model),
                 inherited(labels, item.series, item.id, no_label),
             )
-            for item, brief in self._decoded(wire.BRIEF, decode_brief)
+            for item, brief in briefs
+            if not is_repeat(item)
         }
 
     @cached_property

@@ -16,8 +16,8 @@ from satbrief.imagery.reports import Record, records_of, write_geojson
 from satbrief.imagery.scene import Region
 from satbrief.proto import link_pb2 as wire
 
-_FLAGS = ("late", "simulated", "placed", "synthetic_bands")
-_TILE_COLUMNS = ("series", "tile", "file", "captured", "received", "model", *_FLAGS)
+FLAGS = ("late", "simulated", "placed", "synthetic_bands")
+_TILE_COLUMNS = ("series", "tile", "file", "captured", "received", "model", *FLAGS)
 _BOX_COLUMNS = ("x", "y", "width", "height")
 _HULL_COLUMNS = ("length_px", "length_m", "axis_deg")
 _FIRE_COLUMNS = ("lat", "lon", "area_m2", "pixels", "x", "y")
@@ -37,10 +37,10 @@ def export(contents: Contents, folder: Path) -> None:
     _write_csv(
         folder / "tiles.csv",
         (*_TILE_COLUMNS, "status", "reason", "detections", "valid", "cloud", "water", "snow"),
-        _tile_records(contents),
+        tile_records(contents),
     )
-    write_geojson(folder / "fires.geojson", _fire_records(contents))
-    _write_csv(folder / "fires.csv", (*_TILE_COLUMNS, "reported", *_FIRE_COLUMNS), _fire_records(contents))
+    write_geojson(folder / "fires.geojson", fire_records(contents))
+    _write_csv(folder / "fires.csv", (*_TILE_COLUMNS, "reported", *_FIRE_COLUMNS), fire_records(contents))
     write_ground_page(contents, folder / "index.html")
 
 
@@ -77,7 +77,7 @@ def _chip_files(tile: ReceivedTile, chips: list[tuple[Region, str]]) -> list[str
     return list(files)
 
 
-def _fire_records(contents: Contents) -> Iterator[Record]:
+def fire_records(contents: Contents) -> Iterator[Record]:
     for item, alert, fire in contents.fires:
         tile = contents.tiles.get((item.series, alert.tile))  # An alert outruns its tile's brief.
         record = _facts(tile) if tile else {"series": f"s{item.series:06x}", "tile": alert.tile}
@@ -99,7 +99,7 @@ def _facts(tile: ReceivedTile) -> Record:
     } | {str(flag.name).lower(): flag in tile.brief.flags for flag in Flag}
 
 
-def _tile_records(contents: Contents) -> Iterator[Record]:
+def tile_records(contents: Contents) -> Iterator[Record]:
     for tile in contents.tiles.values():
         finding = tile.brief.finding
         record = _facts(tile) | {"status": outcome_name(finding.outcome), "reason": tile.label.reason}

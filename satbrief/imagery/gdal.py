@@ -1,5 +1,8 @@
 """GeoTIFF and JPEG 2000, as one file or as a folder with a file for each band."""
 
+import logging
+import re
+import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -33,6 +36,9 @@ _SETTINGS = {
     "PROJ_NETWORK": "OFF",
 }
 _MAX_BLOCK_BYTES = 256 << 20
+_DESCRIPTOR = re.compile(r"^(/proc/self/fd/)?\d+[,:] *")
+"""What GDAL takes for the file's name."""
+_this_thread = threading.local()
 _LAT_LON = rasterio.CRS.from_epsg(4326)
 
 _Read = Callable[[tuple[int, ...], Region], Sequence[NDArray[Any]]]
@@ -77,11 +83,26 @@ def open_band_files(paths: Mapping[str, Path]) -> Iterator[Raster]:
 @contextmanager
 def session(threads: int) -> Iterator[None]:
     """Files are opened and read inside this. `threads` decompress them."""
+    _this_thread.damage = None
     try:
         with rasterio.Env(**_SETTINGS, GDAL_NUM_THREADS=str(threads)):
             yield
     except (RasterioError, CPLE_BaseError) as error:
-        raise UnreadableError(f"it is damaged: {error.__cause__ or error}") from None
+        _this_thread.damage = str(error.__cause__ or error)
+    if _this_thread.damage is not None:
+        raise UnreadableError(f"it is damaged: {_DESCRIPTOR.sub('', _this_thread.damage)}")
+
+
+def _note_damage(record: logging.LogRecord) -> bool:
+    """GDAL fills damaged JPEG data in a TIFF with grey, and only warns."""
+    if found := re.search("Corrupt JPEG data.*|Premature end of JPEG.*", record.getMessage()):
+        _this_thread.damage = found[0]
+    return True
+
+
+for _name in ("rasterio._err", "rasterio._env"):
+    logging.getLogger(_name).setLevel(logging.WARNING)
+    logging.getLogger(_name).addFilter(_note_damage)
 
 
 @contextmanager

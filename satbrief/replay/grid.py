@@ -70,6 +70,8 @@ def seeds_axis(base: Scenario, count: int) -> Axis:
 
 def runs_of(base: Scenario, axes: Sequence[Axis]) -> list[Run]:
     """Every combination is checked before any is flown."""
+    if any(axis.key == "settings" for axis in axes):
+        raise UsageError("`settings` cannot be varied. Vary the keys in which the files differ, or sweep each in turn.")
     if len({axis.key for axis in axes}) < len(axes):
         raise UsageError("A setting is varied twice. Give all its values in one option.")
     if (count := math.prod(len(axis.values) for axis in axes)) > MAX_RUNS:

@@ -19,7 +19,7 @@ class Memory:
         self._folder = tempfile.TemporaryDirectory(prefix="satbrief-")
         self._results: dict[Hashable, Any] = {}
         self._foreseen: dict[Hashable, Future[Any]] = {}
-        self._spare_cores = ThreadPoolExecutor(max(1, allowed_cores() - 1))
+        self._spare_cores = ThreadPoolExecutor(2 if allowed_cores() > 2 else 1)
         self.folder = Path(self._folder.name)
         """For files that outlast one replay, such as drawings."""
         self.answers: dict[Hashable, Any] = {}

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -64,9 +65,12 @@ def replay(
             log.add(sample.time_s, sample.metrics())
             history.append((sample.time_s, {key: sample.readings[key] for key in CHARTED}))
 
-    with flown(scenario, out, imagery, live, sampled, memory) as (flight, evidence, contents):
+    if out:  # A folder that cannot be made should not cost the flight.
+        out.mkdir(parents=True, exist_ok=True)
+    with flown(scenario, imagery, live, sampled, memory) as (flight, evidence, contents):
         summary = summarise(flight, contents, broken_invariants(evidence))
         if out:
+            shutil.copyfile(evidence.recording, out / "downlink.bin")
             (out / "summary.json").write_text(json.dumps(summary, indent=1) + "\n")
             write_geojson(out / "detections.geojson", detection_records(contents))
             log.write(out / "metrics.om")
@@ -77,7 +81,6 @@ def replay(
 @contextmanager
 def flown(
     scenario: Scenario,
-    out: Path | None = None,
     imagery: Path | None = None,
     live: Live | None = None,
     sampled: Callable[[Sample], None] = lambda sample: None,
@@ -92,8 +95,7 @@ def flown(
         memory = memory or held.enter_context(closing(Memory()))
         plan = plan_shots(scenario, elements, start.timestamp(), imagery, memory)
         archive = held.enter_context(open_archive(scratch / "ground", durable=False))
-        recording = (out or scratch) / "downlink.bin"
-        recording.parent.mkdir(parents=True, exist_ok=True)
+        recording = scratch / "downlink.bin"
         with recording.open("wb") as file:
             flight = Flight(scenario, mission, elements, start.timestamp(), plan, scratch, memory, archive, file)
             loop = {"loop_factory": partial(VirtualLoop, live.speed if live else None)}

@@ -1,5 +1,6 @@
 """A scenario: the daemon's own settings, with a start, a length, a camera and a timeline."""
 
+import os
 from contextlib import suppress
 from datetime import UTC, date, datetime, time
 from pathlib import Path
@@ -10,12 +11,23 @@ from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, mo
 from satbrief.downlink.commands import Command
 from satbrief.errors import SatbriefError, UsageError
 from satbrief.ground.orders import command_from
-from satbrief.settings import ExistingPath, Section, Settings, Share, load_toml
+from satbrief.settings import (
+    ExistingPath,
+    OrbitSettings,
+    Section,
+    Sensor,
+    Settings,
+    Share,
+    load_toml,
+    read_toml,
+    validated,
+)
 
 _IN_A_WHEEL = Path(__file__).parent / "scenarios"
 SHIPPED = _IN_A_WHEEL if _IN_A_WHEEL.is_dir() else Path(__file__).parents[2] / "config" / "scenarios"
 MAX_HOURS = 4000
 MAX_CAPTURES = 2_000_000
+_RADIO_KEYS = ("kind", "send_to", "listen", "key_file")
 
 
 def _in_utc(value: object) -> object:
@@ -128,13 +140,13 @@ class Scenario(Settings):
     @model_validator(mode="before")
     @classmethod
     def _over_settings(cls, given: Any, info: ValidationInfo) -> Any:
-        """`settings` names the daemon's own file. The scenario's keys go over that file's, one by one."""
+        """`settings` names the daemon's own file."""
         if not (isinstance(given, dict) and "settings" in given):
             return given
-        merged = dict(given)
-        flown = load_toml(Settings, (info.context or Path()) / str(merged.pop("settings")))
-        radio = dict.fromkeys(("kind", "send_to", "listen", "key_file"))
-        return _over(flown.model_copy(update={"link": flown.link.model_copy(update=radio)}), merged)
+        own = dict(given)
+        if not isinstance(name := own.pop("settings"), str):
+            raise ValueError('settings: give the name of one file, as in settings = "satbrief.toml"')
+        return _over(_without_radio((info.context or Path()) / os.path.expanduser(name)), own)
 
     @field_validator("start")
     @classmethod
@@ -155,8 +167,17 @@ class Scenario(Settings):
         return self
 
 
+def _without_radio(path: Path) -> Settings:
+    """The link is simulated, so its key need not be at hand."""
+    content = read_toml(path)
+    if isinstance(link := content.get("link"), dict):
+        content["link"] = {key: value for key, value in link.items() if key not in _RADIO_KEYS}
+    return validated(Settings, content, path)
+
+
 def _over(base: object, given: object) -> object:
-    if not (isinstance(base, Section) and isinstance(given, dict)):
+    """An orbit or a sensor is replaced whole, because its keys exclude one another."""
+    if not (isinstance(base, Section) and isinstance(given, dict)) or isinstance(base, OrbitSettings | Sensor):
         return given
     inherited = {key: getattr(base, key) for key in base.model_fields_set}
     return inherited | {key: _over(inherited.get(key), value) for key, value in given.items()}

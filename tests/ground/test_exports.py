@@ -92,3 +92,15 @@ def test_ids_that_are_used_again_lose_nothing_and_repeat_nothing(tmp_path):
         ("airplane", NAME),
         ("harbor", NAME),
     ]
+
+
+def test_on_a_branch_a_brief_with_the_same_bytes_is_a_new_tile_only_under_a_new_name(tmp_path):
+    def flight(time_s, *names):
+        items = [(wire.HOUSEKEEPING, 1, wire.Housekeeping(time_s=time_s))]
+        items += [(wire.BRIEF, tile, ITEMS[4][2]) for tile in (1, 2)]
+        return recording_of(items + [(wire.LABEL, tile, wire.Label(name=name)) for tile, name in enumerate(names, 1)])
+
+    for recording in (flight(1, "a", "b"), flight(2, "a", "c")):
+        (tmp_path / "pass.bin").write_bytes(recording)
+        satbrief("ground", "decode", tmp_path / "pass.bin", "--archive", tmp_path)
+    assert [row["file"] for row in rows_of(tmp_path / "tiles.csv")] == ["a", "b", "c"]

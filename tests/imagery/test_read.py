@@ -295,3 +295,19 @@ def test_a_tiffs_bit_depth_colour_order_and_mask_are_honoured(tmp_path):
 def test_a_name_that_is_not_utf8_is_read(tmp_path):
     path = write_stack(tmp_path / "tile.tif", uniform([0.1] * 6)).rename(tmp_path / "caf\udce9.tif")
     assert read_whole(path).plane("B2").max() == pytest.approx(0.1)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_damaged_jpeg_data_in_a_tiff_is_refused_and_not_filled_with_grey(tmp_path, threads):
+    def read():
+        with open_scene(path, threads=threads) as scene:
+            return scene.read(scene.extent)
+
+    planes = np.random.default_rng(0).integers(1, 255, (3, 512, 512), np.uint8)
+    path = write_raster(tmp_path / "tile.tif", planes, compress="jpeg", tiled=True)
+    assert read().rgb.shape == (512, 512, 3)
+    content = bytearray(path.read_bytes())
+    content[-30_000:-1000] = bytes(29_000)
+    path.write_bytes(content)
+    with pytest.raises(UnreadableError, match="Corrupt JPEG"):
+        read()

@@ -67,7 +67,8 @@ class Reader:
         elif program in _OPTIONAL and not shutil.which(program):
             return
         elif line.endswith("&"):
-            self._start(command + self.with_free_ports(_address_for(command)))
+            serves_metrics = re.match("satbrief (run|demo)", command)
+            self._start(command + f" --metrics 127.0.0.1:{self._ports['9464']}" * bool(serves_metrics))
         else:
             self.output[line] = self._finished(["bash", "-c", command])
 
@@ -93,12 +94,6 @@ def _files_in(text):
     """A TOML block names itself in its first line. A JSON block is named by the sentence before it."""
     yield from re.findall(r"```toml\n# (\S+)\n(.*?)```", text, re.S)
     yield from re.findall(r"Save this as `(\S+)`:\s+```json\n(.*?)```", text, re.S)
-
-
-def _address_for(command):
-    if command.startswith("prometheus"):
-        return "" if "--web.listen-address" in command else " --web.listen-address 127.0.0.1:9090"
-    return "" if "ground listen" in command else " --metrics 127.0.0.1:9464"
 
 
 def _free_port():

@@ -161,13 +161,15 @@ def test_a_wrong_scenario_is_refused_with_its_cause(tmp_path, text, cause):
 
 def test_a_scenario_goes_over_the_daemons_own_settings(tmp_path):
     (flight := tmp_path / "flight").mkdir()
-    (flight / "link.key").write_text("ab" * 32)
     (flight / "satbrief.toml").write_text(
-        '[link]\nkind = "udp"\nsend_to = "127.0.0.1:1"\nkey_file = "link.key"\nrate_bps = 9600\nwindow_s = 100\n'
-        '[[stations]]\nname = "Roof"\ncatalogue = "own.csv"'
+        '[link]\nkind = "udp"\nsend_to = "127.0.0.1:1"\nkey_file = "/absent"\nrate_bps = 9600\nwindow_s = 100\n'
+        '[[stations]]\nname = "Roof"\ncatalogue = "own.csv"\n[orbit]\nlocal_time_h = 9'
     )
     (flight / "own.csv").touch()
-    (tmp_path / "day.toml").write_text('settings = "flight/satbrief.toml"\nhours = 24\n[link]\nwindow_s = 200')
+    (tmp_path / "day.toml").write_text(
+        'settings = "flight/satbrief.toml"\norbit.inclination_deg = 50\nlink.window_s = 200'
+    )
     scenario = load_scenario(str(tmp_path / "day.toml"))
     assert (scenario.link.send_to, scenario.link.rate_bps, scenario.link.window_s) == (None, 9600, 200)
+    assert (scenario.orbit.inclination_deg, scenario.orbit.local_time_h) == (50, None)
     assert [(station.name, station.catalogue) for station in scenario.stations] == [("Roof", flight / "own.csv")]

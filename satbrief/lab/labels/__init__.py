@@ -24,6 +24,8 @@ def load_labels(path: Path, split: Split = "train", classes: Mapping[str, str] |
         dataset = dataset.only(classes)
     if not dataset.objects:
         raise SatbriefError(f"{path} has no labelled object.")
+    if unclear := [name for name in dataset.classes if not (name and name.isprintable())]:
+        raise SatbriefError(f"{path} has a class called {unclear[0]!r}. Give it a name that can be printed.")
     if len(set(dataset.classes)) < len(dataset.classes):
         raise SatbriefError(f"{path} gives two classes one name: {', '.join(dataset.classes)}.")
     if len(dataset.classes) > _MAX_CLASSES:

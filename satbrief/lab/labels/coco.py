@@ -54,4 +54,4 @@ def read_coco(path: Path) -> Dataset:
         boxes[str(each.image_id)].append(([x, y, x + width, y + height], label_of[each.category_id], each.iscrowd))
     images = sorted(coco.images, key=lambda image: image.file_name)
     tiles = (LabelledTile.of(path.parent / each.file_name.replace("\\", "/"), boxes[str(each.id)]) for each in images)
-    return Dataset(tuple(category.name for category in categories), tuple(tiles))
+    return Dataset(tuple(category.name.strip() for category in categories), tuple(tiles))
