@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 from torch import Tensor, fx, nn
 from torch.fx.passes.shape_prop import ShapeProp
-from torch.nn.functional import interpolate, max_pool2d
+from torch.nn.functional import interpolate, max_pool2d, pixel_shuffle
 from torch.nn.utils import fuse_conv_bn_eval
 
 from satbrief.detect.bundle import TensorKind
@@ -57,8 +57,12 @@ class _Writer:
         # The network takes (pixel - 128) / 128, so the pixels already are its quantised input.
         self._grid(source.name, INPUT, -1.0, 127 / 128)
         self._add("Transpose", [INPUT], source.name, perm=[0, 3, 1, 2])
+        # An output's range belongs to its convolution, which may lie behind a shuffle.
+        ends = {node.args[0] if node.target is pixel_shuffle else node: name for node, name in outputs.items()}
         for node in inner:
-            self._write(node, outputs.get(node))
+            self._write(node, ends.get(node))
+            if node in outputs:
+                self._add("Transpose", [node.name], outputs[node], perm=[0, 2, 3, 1])
         graph = helper.make_graph(
             self._nodes,
             "satbrief",
@@ -73,7 +77,6 @@ class _Writer:
         first, *others = (each.name for each in node.all_input_nodes)
         if output:
             self._convolution(node, first, self._grid(node.name, output, *_OUTPUT_RANGES[output.rstrip("0123456789")]))
-            self._add("Transpose", [node.name], output, perm=[0, 2, 3, 1])
         elif node.op == "call_module":
             self._convolution(node, first, self._grid(node.name, node.name, *self._ranges[node.name]))
         elif node.target is operator.add:
@@ -86,6 +89,8 @@ class _Writer:
             self._grids[node.name] = self._grids[first]
             if node.target is torch.cat:
                 self._add("Concat", [first, *others], node.name, axis=1)
+            elif node.target is pixel_shuffle:
+                self._add("DepthToSpace", [first], node.name, blocksize=2, mode="CRD")
             elif node.target is max_pool2d:
                 self._add("MaxPool", [first], node.name, kernel_shape=[5, 5], pads=[2] * 4)
             else:

@@ -10,7 +10,7 @@ from satbrief.lab.crops import Batch
 from satbrief.lab.dataset import IGNORED
 from satbrief.lab.network import STRIDES
 
-_CELLS_PER_OBJECT = 8
+_CELLS_PER_OBJECT = 12
 _BOX_WEIGHT = 2.5
 _CROWD = 12
 """In a crop with more objects than this, each weighs less: one marina should not outvote ten harbors."""
@@ -26,10 +26,8 @@ def detection_loss(outputs: Sequence[Tensor], batch: Batch) -> Tensor:
     with torch.no_grad():
         middles = (batch.corners[:, :2] + batch.corners[:, 2:]) / 2
         # An object smaller than the grid still gets the cells around it.
-        halves = ((batch.corners[:, 2:] - batch.corners[:, :2]) / 2).clamp(min=6)
-        inside = ((centres[:, 0] - middles[:, :1]).abs() < halves[:, :1]) & (
-            (centres[:, 1] - middles[:, 1:]).abs() < halves[:, 1:]
-        )
+        halves = ((batch.corners[:, 2:] - batch.corners[:, :2]) / 2).clamp(min=STRIDES[0])
+        inside = _covered(middles, halves, outputs[0::2])
         ignored = batch.labels == IGNORED
         objects, cells, quality = _assign(inside & ~ignored[:, None], logits, boxes, batch)
         crops = batch.owners[objects]
@@ -59,6 +57,18 @@ def _cells(levels: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         centres.append((grid + 0.5) * stride)
         strides.append(torch.full([len(grid)], float(stride)))
     return torch.cat(centres), torch.cat(strides)
+
+
+def _covered(middles: Tensor, halves: Tensor, levels: Sequence[Tensor]) -> Tensor:
+    """Return, for each box, which cells have their centre in it."""
+    masks = []
+    for level, stride in zip(levels, STRIDES, strict=True):
+        across, down = (
+            ((torch.arange(cells) + 0.5) * stride - middles[:, axis, None]).abs() < halves[:, axis, None]
+            for axis, cells in enumerate(reversed(level.shape[2:]))
+        )
+        masks.append((down[:, :, None] & across[:, None]).flatten(1))
+    return torch.cat(masks, 1)
 
 
 def _assign(candidates: Tensor, logits: Tensor, boxes: Tensor, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:

@@ -26,7 +26,10 @@ def _orthogonalised(matrix: Tensor) -> Tensor:
         return _orthogonalised(matrix.T).T
     a, b, c = _NEWTON_SCHULZ
     x: Tensor = matrix / (matrix.norm() + 1e-12)
+    # Each Newton-Schulz step multiplies x by a polynomial of x @ x.T. Following that small square instead is cheaper.
+    gram, product = x @ x.T, torch.eye(len(x))
     for _ in range(5):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
-    return x
+        factor = torch.addmm(gram, gram, gram, beta=b, alpha=c)
+        factor.diagonal().add_(a)
+        gram, product = factor @ gram @ factor, factor @ product
+    return product @ x

@@ -20,11 +20,12 @@ def start_from_imagenet(network: Network, batches: Iterable[Tensor]) -> None:
     """Copy the layers that MobileNetV4 shares with `network`, and fit the stand-ins to the layers they replace."""
     stem = nn.Sequential(ConvNorm(3, 32, 3, 2), ConvNorm(32, 32, 3, 2), ConvNorm(32, 32))
     reduce = Bottleneck(64, 192, 96, 5, 5, 2)
+    reduce.dw_start, reduce.dw_mid = ConvNorm(64, 64, 5, groups=64, relu=False), ConvNorm(192, 192, 5, 2, groups=192)
     weights = {
         name.replace("conv_stem.", "first.conv.").replace(".bn1.", ".bn.").replace("bn1.", "first.bn."): tensor
         for name, tensor in load_file(_downloaded()).items()
     }
-    stages = [[stem[1], stem[2]], [*network.stage8], [reduce, *network.stage16], [*network.stage32]]
+    stages = [[stem[1], stem[2]], [*network.stage8], [reduce, *network.stage16], [network.stage32[0]]]
     places = {f"blocks.{s}.{b}": block for s, stage in enumerate(stages) for b, block in enumerate(stage)}
     for place, block in {"first": stem[0], **places}.items():
         block.load_state_dict({name: weights[f"{place}.{name}"] for name in block.state_dict()})

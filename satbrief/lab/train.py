@@ -26,8 +26,8 @@ WEIGHTS_FILE = "float.safetensors"
 _STATE_FILE = "state.pt"
 _SAVE_EVERY_STEPS = 200
 _WARM_UP_STEPS = 200
-_MUON_SHARE = 0.007
-_ADAM_RATE = 3e-3
+_MUON_SHARE = 0.004
+_ADAM_RATE = 2e-3
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +64,11 @@ def train(
         start_from_imagenet(network, (sampler.batch(i, 8, 192, 1).pixels for i in range(min(steps, 400))))
     network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     average = deepcopy(network)
-    dense = [m.conv.weight for m in network.modules() if isinstance(m, ConvNorm) and m.conv.groups == 1]
+    # A trained stem has little left to learn, and costs an eighth of each step. A widened one must learn its bands.
+    stem_learns = state["stem_learns"] if state else not start or bool(synthetic_bands_of(network))
+    network.stem.train(stem_learns).requires_grad_(stem_learns)
+    learning = (m.conv for m in network.modules() if isinstance(m, ConvNorm) and m.training)
+    dense = [conv.weight for conv in learning if conv.groups == 1]
     rest = [p for p in network.parameters() if not any(p is weight for weight in dense)]
     momenta = nn.ParameterList(nn.Parameter(torch.zeros_like(weight), requires_grad=False) for weight in dense)
     adam = torch.optim.AdamW(rest, betas=(0.9, 0.99), weight_decay=0.01, fused=True)
@@ -83,7 +87,7 @@ def train(
     for step in range(state["step"] + 1 if state else 1, steps + 1):
         done = step / steps
         # Small mosaics teach objects cheaply. Large plain crops then teach harbors and context.
-        count, side_px, mosaic_share = (12, 320, 0.5) if done < 0.7 else (7, 448, 0.3 if done < 0.9 else 0.0)
+        count, side_px, mosaic_share = (8, 384, 0.5) if done < 0.55 else (6, 480, 0.3 if done < 0.9 else 0.0)
         batch = sampler.batch(step, count, side_px, mosaic_share)
         with mixed_precision():
             outputs = network(centred(batch.pixels))
@@ -101,7 +105,7 @@ def train(
         losses.append(loss.item())
         if step % _SAVE_EVERY_STEPS == 0 or step == steps:
             saved = io.BytesIO()
-            run = {"step": step, "seed": seed, "classes": dataset.classes}
+            run = {"step": step, "seed": seed, "classes": dataset.classes, "stem_learns": stem_learns}
             torch.save(run | {name: part.state_dict() for name, part in parts.items()}, saved)
             save_weights(folder / WEIGHTS_FILE, average, dataset.classes)
             write_atomically(folder / _STATE_FILE, saved.getvalue())

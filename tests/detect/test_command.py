@@ -89,4 +89,4 @@ def test_the_ship_model_finds_what_ais_reports_and_little_on_empty_seas():
 @needs_data
 def test_the_aerial_model_scores_on_real_tiles():
     score = json.loads(satbrief("model", "evaluate", DATA / "aerial" / "val.json", "--json").stdout)
-    assert score["map50"] >= 0.78
+    assert score["map50"] >= 0.795
