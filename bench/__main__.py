@@ -1,4 +1,4 @@
-"""Takes the README's figures, in about five minutes on an idle machine: `python -m bench`.
+"""Takes the README's figures, in about three minutes on an idle machine: `python -m bench`.
 
 It needs the data in ../shared/data. The first run also sets up the peer, as `python -m bench.peer_setup` does.
 """
