@@ -1,11 +1,14 @@
 """What the check after each tile costs, and how long a repair takes, beside the time of a tile on one thread."""
 
 import argparse
+import os
 import statistics
+import sys
 import tempfile
 import time
 from pathlib import Path
 
+from satbrief.daemon.worker_process import ALLOCATOR
 from satbrief.detect.bundle import Bundle, find_bundle
 from satbrief.detect.detector import look
 from satbrief.detect.golden import GoldenCopies
@@ -24,6 +27,8 @@ def main():
     parser.add_argument("--tiles", type=int, default=200)
     parser.add_argument("--model", default="aerial")
     options = parser.parse_args()
+    if not ALLOCATOR.items() <= os.environ.items():  # Repairs happen in the worker, which runs with these.
+        os.execve(sys.executable, sys.orig_argv, os.environ | ALLOCATOR)
     bundle = Bundle.load(find_bundle(options.model))
     times = {"tile": [], "check": [], "repair": [], "repair with both copies damaged": []}
     with tempfile.TemporaryDirectory() as scratch:

@@ -18,7 +18,7 @@ from satbrief.daemon.jobs import Done, Job, Step
 from satbrief.daemon.ports import WorkerLostError
 
 # Without these, glibc hands each tile's large buffers back to the kernel and faults them in again.
-_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(4 << 20), "MALLOC_TRIM_THRESHOLD_": str(16 << 20)}
+ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(4 << 20), "MALLOC_TRIM_THRESHOLD_": str(16 << 20)}
 # numpy's own pool of threads would only spin beside the lanes.
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
 LANE_DEPTH = 2
@@ -50,7 +50,7 @@ class WorkerProcess:
                 stdout=None,
                 stderr=None,
                 pass_fds=theirs,
-                env=_ALLOCATOR | _ONE_THREAD | os.environ,
+                env=ALLOCATOR | _ONE_THREAD | os.environ,
             )
         except OSError as error:
             for near, _ in pairs:

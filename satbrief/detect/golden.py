@@ -44,13 +44,15 @@ class GoldenCopies:
 
     def recover(self, live: bytes = b"") -> bytes:
         """Return the packed bundle, whole. `live` is the copy in memory, which may be damaged too."""
+        copies = []
         for path in self.paths:
-            packed = _without_crcs(_read(path))
+            copies.append(_read(path))
+            packed = _without_crcs(copies[-1])
             if digest_of(packed) == self.digest:
                 return packed
         if digest_of(live) == self.digest:
             return live
-        packed = _pieced_together([_read(path) for path in self.paths], live)
+        packed = _pieced_together(copies, live)
         if digest_of(packed) != self.digest:
             raise UnrepairableError(f"Model {self.digest} is damaged in the same place in every copy.")
         return packed
@@ -102,13 +104,18 @@ def _pieced_together(copies: list[bytes], live: bytes) -> bytes:
     for *stored, in_memory in itertools.zip_longest(
         *(_cut(copy, _STORED_BYTES) for copy in copies), _cut(live, _BLOCK_BYTES), fillvalue=b""
     ):
-        crcs = {block[-4:] for block in stored}
-        versions = [each for each in (*(block[:-4] for block in stored), in_memory) if each]
-        # If no guess has a stored CRC, the CRCs may be what is damaged. The digest has the last word.
-        pieces.append(next((each for each in _guesses(versions) if _crc(each) in crcs), b"".join(versions[-1:])))
+        first = stored[0][:-4]
+        pieces.append(first if first and _crc(first) == stored[0][-4:] else _best_guess(stored, in_memory))
         if len(pieces[-1]) < _BLOCK_BYTES:
             break
     return b"".join(pieces)
+
+
+def _best_guess(stored: list[bytes], in_memory: bytes) -> bytes:
+    crcs = {block[-4:] for block in stored}
+    versions = [each for each in (*(block[:-4] for block in stored), in_memory) if each]
+    # If no guess has a stored CRC, the CRCs may be what is damaged. The digest has the last word.
+    return next((each for each in _guesses(versions) if _crc(each) in crcs), b"".join(versions[-1:]))
 
 
 def _guesses(versions: list[bytes]) -> Iterator[bytes]:
