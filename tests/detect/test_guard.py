@@ -34,10 +34,12 @@ def test_damage_to_any_tensor_reaches_the_output_and_a_repair_restores_it_exactl
         pixels = square_roots(list(draw_bands(np.random.default_rng(1))[0][:5, ::5, ::5] / np.float32(1e4)), white=1)
     clean, unreached = outputs_of(model, pixels), []
     for tensor in model.manifest.tensors:
-        bit = {"weight": 6, "bias": 20, "scale": 24, "zero-point": 7}[tensor.kind]
-        # A zero point shows only where values clip. One of 0 gets every bit flipped, so that all of them do.
-        bit = None if tensor.kind == "zero-point" and not model.weights.tensors[tensor.name] else bit
-        flipped = model.weights.flip(1 << 20, 0, None, bit, tensor.name)
+        if tensor.kind == "zero-point":  # It shows only where values clip, so every bit is set.
+            value = int(model.weights.tensors[tensor.name])
+            flipped = sum(model.weights.flip(1, 0, None, bit, tensor.name) for bit in range(8) if not value >> bit & 1)
+        else:
+            bit = {"weight": 6, "bias": 20, "scale": 24}[tensor.kind]
+            flipped = model.weights.flip(1 << 20, 0, None, bit, tensor.name)
         if outputs_of(model, pixels) == clean:
             unreached.append(tensor.name)
         model.weights.verify()
