@@ -48,8 +48,11 @@ def model() -> None:
 @click.option("--steps", type=click.IntRange(1), default=50_000, show_default=True)
 @click.option("--seed", type=click.IntRange(0, 2**32), default=0, show_default=True)
 @click.option("--from", "start", type=EXISTING_FILE, help="A float checkpoint to fine-tune.  [default: ImageNet]")
+@click.option("--freeze-stem", is_flag=True, help="Leave the first layer as it is, which makes each step cheaper.")
 @classes_option
-def train(labels: Path, out: Path, steps: int, seed: int, start: Path | None, classes: Renames) -> None:
+def train(
+    labels: Path, out: Path, steps: int, seed: int, start: Path | None, freeze_stem: bool, classes: Renames
+) -> None:
     """Train on LABELS: a COCO file, a YOLO file or a DOTA folder. A twentieth of it is held out.
 
     \b
@@ -65,7 +68,8 @@ def train(labels: Path, out: Path, steps: int, seed: int, start: Path | None, cl
         left = timedelta(seconds=round(at.seconds_left))
         click.echo(f"step {at.step:,} of {at.steps:,}  loss {at.loss:.3f}  {left} left", err=True)
 
-    click.echo(training.train(load_labels(labels, "train", classes), out, steps, seed, start, report))
+    dataset = load_labels(labels, "train", classes)
+    click.echo(training.train(dataset, out, steps, seed, start, report, freeze_stem=freeze_stem))
 
 
 @model.command()

@@ -37,5 +37,5 @@ def load_weights(path: Path) -> tuple[Network, tuple[str, ...]]:
             classes = tuple(json.loads((file.metadata() or {})["classes"]))
         network = network_of(load_file(path), len(classes))
     except (SafetensorError, KeyError, ValueError, RuntimeError) as error:
-        raise SatbriefError(f"{path} is not a checkpoint from `satbrief model train`: {error}") from None
+        raise SatbriefError(f"{path} is not a checkpoint from this release's `satbrief model train`: {error}") from None
     return network, classes

@@ -33,7 +33,7 @@ class ConvNorm(nn.Module):
 class Bottleneck(nn.Module):
     """MobileNetV4's inverted bottleneck. A kernel of 0 leaves that depthwise convolution out.
 
-    The first one takes the stride, so that the wide layers run at the coarser size.
+    A stride needs the first one, which takes it so that the wide layers run at the coarser size.
     """
 
     def __init__(self, inputs: int, wide: int, outputs: int, first: int, middle: int, stride: int = 1) -> None:

@@ -39,7 +39,14 @@ class Progress:
 
 
 def train(
-    dataset: Dataset, folder: Path, steps: int, seed: int, start: Path | None, report: Callable[[Progress], None]
+    dataset: Dataset,
+    folder: Path,
+    steps: int,
+    seed: int,
+    start: Path | None,
+    report: Callable[[Progress], None],
+    *,
+    freeze_stem: bool = False,
 ) -> Path:
     """Train until `steps`, going on from whatever `folder` holds, and return the path of the averaged weights.
 
@@ -64,8 +71,7 @@ def train(
         start_from_imagenet(network, (sampler.batch(i, 8, 192, 1).pixels for i in range(min(steps, 400))))
     network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     average = deepcopy(network)
-    # A trained stem has little left to learn, and costs an eighth of each step. A widened one must learn its bands.
-    stem_learns = state["stem_learns"] if state else not start or bool(synthetic_bands_of(network))
+    stem_learns = state["stem_learns"] if state else not freeze_stem
     network.stem.train(stem_learns).requires_grad_(stem_learns)
     learning = (m.conv for m in network.modules() if isinstance(m, ConvNorm) and m.training)
     dense = [conv.weight for conv in learning if conv.groups == 1]

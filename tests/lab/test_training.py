@@ -53,3 +53,12 @@ def test_a_widened_network_starts_from_the_mean_and_its_briefs_are_flagged(comma
     command("model", "train", labels, "--from", "six.safetensors", "--steps", 1, "--out", "run")
     command("model", "quantize", "run/float.safetensors", labels, "--out", "six")
     assert detect(labels.parent / "labels00.png", "--model", tmp_path / "six")[0]["synthetic_bands"] is True
+
+
+def test_a_frozen_stem_stays_as_it_is_while_the_rest_learns(command, labels):
+    command("model", "train", labels, "--from", CHECKPOINT, "--freeze-stem", "--steps", 1, "--out", "run")
+    old, new = load_file(CHECKPOINT), load_file("run/float.safetensors")
+    same = {
+        name.partition(".")[0] for name in old if name.endswith("conv.weight") and torch.equal(old[name], new[name])
+    }
+    assert same == {"stem"}
