@@ -19,7 +19,8 @@ from satbrief.cli.output import print_table
 from tests.daemon import rig
 from tests.running import SATBRIEF, running_daemon
 
-_LIBRARIES = "import numpy, cv2, onnxruntime"
+_LIBRARIES = "import numpy, cv2, satbrief.detect.runtime"
+"""The last is onnxruntime, with its telemetry off."""
 
 Case = tuple[str, str, Callable[[int], float]]
 """A name, the usual size in words, and a call that takes 1 or 10 and returns seconds."""
