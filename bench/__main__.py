@@ -17,6 +17,7 @@ from bench.peer_setup import MODELS
 from satbrief.cli.output import print_table
 from satbrief.detect.batch import load_model
 from satbrief.detect.bundle import Bundle, find_bundle
+from satbrief.detect.model import Model
 from tests.running import satbrief
 from tests.shared_data import DATA
 
@@ -28,9 +29,8 @@ _PEER_BRIEF_BYTES, _PEER_DETECTION_BYTES = 115, 36
 Row = tuple[str, str, str]
 
 
-def speed(bundle: Bundle, threads: int) -> Row:
-    tiles = cut_tiles(_AERIAL / "scenes", 32)
-    times = interleaved(pipelines(load_model(bundle), tiles, threads), _ROUNDS)
+def speed(model: Model, tiles: list[Path], threads: int) -> Row:
+    times = interleaved(pipelines(model, tiles, threads), _ROUNDS)
     ms = {name: timing.wall_s * 1000 / len(tiles) for name, timing in times.items()}
     own, (peer, way) = ms.pop("satbrief"), min((each, name) for name, each in ms.items() if name != "satbrief")
     ours = f"{own:.1f} ms, {peer / own:.2f} times as fast"
@@ -64,9 +64,10 @@ def main() -> None:
         subprocess.run([sys.executable, "-m", "bench.peer_setup"], check=True)
     print(processor(), flush=True)
     bundle = Bundle.load(find_bundle("aerial"))
+    model, tiles = load_model(bundle), cut_tiles(_AERIAL / "scenes", 32)
     size = "Model", f"{len(bundle.packed) / 1e6:.2f} MB", "3.69 MB, as published"
     with tempfile.TemporaryDirectory() as scratch:
-        rows = [speed(bundle, 1), speed(bundle, 2), accuracy(), size, briefs(Path(scratch, "replay"))]
+        rows = [speed(model, tiles, 1), speed(model, tiles, 2), accuracy(), size, briefs(Path(scratch, "replay"))]
         rows.append(radiation(Path(scratch, "upsets")))
     print_table(["", "satbrief", "the peer"], rows)
 

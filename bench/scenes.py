@@ -17,8 +17,8 @@ import rasterio
 from bench.detect_timing import interleaved, processor
 from bench.peer import yardstick
 from satbrief.detect import seams
-from satbrief.detect.batch import load_model
-from satbrief.detect.bundle import Bundle, find_bundle, shipped_bundles
+from satbrief.detect.batch import load_model, load_models
+from satbrief.detect.bundle import Bundle, find_bundle
 from satbrief.detect.detector import look
 from satbrief.downlink.briefs import Brief, encode_brief
 from satbrief.imagery import gdal  # noqa: F401  It quiets the warning about a missing georeference.
@@ -99,7 +99,7 @@ def main():
     port = parser.parse_args().port or max(ports, key=lambda path: path.stat().st_size)
     print(f"{processor()}, one thread, {port.name}.")
     with tempfile.TemporaryDirectory() as scratch:
-        speed(Path(scratch), port, [load_model(Bundle.load(folder)) for folder in shipped_bundles()])
+        speed(Path(scratch), port, load_models(None))
         granule(Path(scratch), port)
     across_seams()
 

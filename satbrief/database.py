@@ -71,7 +71,7 @@ class Database:
             changed = [(name, self.total(name)) for name, change in self._changes.items() if change]
             self.executemany("INSERT INTO totals VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = ?2", changed)
             self.execute("COMMIT")
-            dict.update(self.totals, changed)
+            dict.update(self.totals, changed)  # A Counter's own update would add them.
         finally:
             self._changes.clear()
             self._connection.rollback()

@@ -1,6 +1,6 @@
 """What an undamaged model finds, worked out apart from the daemon, for the invariants to compare with."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from satbrief.detect.batch import load_model
@@ -15,11 +15,11 @@ from satbrief.settings import Sensor
 
 
 class CleanAnswers:
-    def __init__(self, scenario: Scenario, bundles: Iterable[Bundle], memory: Memory) -> None:
+    def __init__(self, scenario: Scenario, bundles: Mapping[str, Bundle], memory: Memory) -> None:
         commands = [event.command for event in scenario.timeline if isinstance(event, Order)]
         commanded = (each.confidence for each in commands if isinstance(each, SetThreshold))
         self._thresholds = [scenario.detect.threshold, *(None if each == "model" else each for each in commanded)]
-        self._packed = {bundle.digest: bundle.packed for bundle in bundles}
+        self._bundles = bundles
         self._sensor = scenario.sensor
         self._memory = memory
 
@@ -32,7 +32,7 @@ class CleanAnswers:
             yield self._memory.recall(_answer, path, self._model(digest), threshold, self._sensor)
 
     def _model(self, digest: str) -> Model:
-        return self._memory.recall(_loaded, self._packed[digest])
+        return self._memory.recall(_loaded, self._bundles[digest].packed)
 
 
 def _loaded(packed: bytes) -> Model:

@@ -65,7 +65,7 @@ class Flight:
         commands = (event.command for event in scenario.timeline if isinstance(event, events.Order))
         uploads = [Bundle.unpack(each.bundle, "The upload") for each in commands if isinstance(each, UploadModel)]
         self.bundles = {bundle.digest: bundle for bundle in (*mission.bundles, *uploads)}
-        self.clean = CleanAnswers(scenario, self.bundles.values(), memory)
+        self.clean = CleanAnswers(scenario, self.bundles, memory)
         self.state = StateFolder(scratch / "state")
         self.plan = plan
         self.memory = memory

@@ -4,8 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from satbrief.detect.batch import load_model
-from satbrief.detect.bundle import Bundle, shipped_bundles
+from satbrief.detect.batch import load_models
 from satbrief.detect.cores import allowed_cores
 from satbrief.detect.decode import survivors
 from satbrief.detect.detector import look
@@ -24,7 +23,7 @@ CLOUD = (0.60, 0.60, 0.60, 0.62, 0.45, 0.30)
 
 @cache
 def models():
-    return [load_model(Bundle.load(folder)) for folder in shipped_bundles()]
+    return load_models(None)
 
 
 def sea_with_ships(width, height, centres):
